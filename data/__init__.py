@@ -1,0 +1,5 @@
+"""Files in, one validated day x stock panel out; the simulated market; market rules."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

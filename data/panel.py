@@ -1,0 +1,274 @@
+"""Validated tables as dense `[day, stock]` arrays, each cell holding only what was known at that day's close."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from resgat.data.arrays import carry_forward, previous
+from resgat.data.errors import InputError
+from resgat.data.folder import BAR_COLUMNS, LEVELS, PRICES, MarketData
+
+MAX_CELLS = 100_000_000
+WITHOUT = {
+    "amount": "No amount: VWAP is the mean of high, low and close.",
+    "adjustment": "No adj_factor or pre_close: prices are taken as free of splits and dividends.",
+    "float_cap": "No float_cap: total_cap stands in for it.",
+    "total_cap": "No total_cap: float_cap stands in for it.",
+    "caps": "No market caps: the universe is equally weighted, and nothing is neutralised or weighted by size.",
+    "industries": "No industries: all stocks form one group.",
+    "levels": "Not every industry level is given: a missing one takes the next coarser, or is one group.",
+    "members": "No members.csv: every stock with a bar is a member. If only survivors have bars, returns are flattered.",
+    "benchmark": "No benchmark.csv: there is no index to compare with.",
+}
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Prices are as traded, and missing on a day without trading. Slower facts carry through such days."""
+
+    dates: np.ndarray
+    symbols: list[str]
+    open: np.ndarray
+    high: np.ndarray
+    low: np.ndarray
+    close: np.ndarray
+    vwap: np.ndarray
+    volume: np.ndarray
+    pre_close: np.ndarray
+    """The previous close, ex rights."""
+    adjustment: np.ndarray
+    """`adj_factor`, rebased to 1 at the stock's first bar."""
+    float_cap: np.ndarray
+    total_cap: np.ndarray
+    groups: dict[str, np.ndarray]
+    """Codes by industry level, coarsest first. 0 is unclassified."""
+    is_st: np.ndarray | None
+    member: np.ndarray
+    first_day: int
+    """The first day of the membership table. Earlier days are warm-up."""
+    extras: dict[str, np.ndarray]
+    benchmark: np.ndarray
+    notes: list[str]
+
+    @cached_property
+    def traded(self) -> np.ndarray:
+        return ~np.isnan(self.close)
+
+    @cached_property
+    def peers(self) -> np.ndarray:
+        """The members that traded: they alone shape a day's cross-section."""
+        return self.member & self.traded
+
+    @cached_property
+    def last_close(self) -> np.ndarray:
+        return carry_forward(self.close)
+
+    @cached_property
+    def returns(self) -> np.ndarray:
+        """Total return from close to close: 0 in a halt, and the whole gap on the day it ends."""
+        adjusted = self.last_close * self.adjustment
+        return adjusted / previous(adjusted) - 1
+
+    @cached_property
+    def days_missing(self) -> np.ndarray:
+        """Days since the last bar, 0 on a day with one."""
+        day = np.arange(len(self.dates), dtype=np.int32)[:, None]
+        return day - np.maximum.accumulate(np.where(self.traded, day, np.int32(-1)), axis=0)
+
+    @cached_property
+    def industries(self) -> np.ndarray:
+        """The coarsest classification that is given on each day."""
+        sector, industry, subindustry = self.groups.values()
+        for finer in (industry, subindustry):
+            sector = np.where(sector.any(axis=1, keepdims=True), sector, finer)
+        return sector
+
+    @cached_property
+    def size(self) -> np.ndarray:
+        """Float cap for weighting. An unknown one is the members' mean, so that without caps all are equal."""
+        known = self.member & ~np.isnan(self.float_cap)
+        total = np.where(known, self.float_cap, 0.0).cumsum(axis=1)[:, -1:]
+        mean = np.maximum(total, 1) / np.maximum(known.sum(axis=1, keepdims=True), 1)
+        return np.where(np.isnan(self.float_cap), mean, self.float_cap)
+
+    def adjusted(self, price: str) -> np.ndarray:
+        """A back-adjusted price, which is the last close on a day without trading."""
+        return np.where(self.traded, getattr(self, price), self.last_close) * self.adjustment
+
+    def forward_returns(self, horizon: int, price: str = "open", delay: int = 1) -> np.ndarray:
+        """The one view of the future: the return from `delay` days ahead over `horizon` days.
+
+        It is missing if the stock cannot be had at its start. If it ends in a halt, it ends at the last close.
+        """
+        prices, reach = self.adjusted(price), delay + horizon
+        returns = np.full(prices.shape, np.nan)
+        start = np.where(self.traded, prices, np.nan)[delay:-horizon]
+        returns[:-reach] = prices[reach:] / start - 1
+        return returns
+
+    def locate(self, table: pl.DataFrame) -> tuple[pl.DataFrame, np.ndarray, np.ndarray]:
+        """The rows of a `date, symbol` table that fall on the panel, with their days and stocks."""
+        rows = table.filter(pl.col("date").is_in(self.dates.tolist()), pl.col("symbol").is_in(self.symbols))
+        return rows, *_positions(rows, self.dates, self.symbols)
+
+    def table(self, days: np.ndarray, stocks: np.ndarray, **columns: np.ndarray | pl.Series) -> pl.DataFrame:
+        """The reverse of `locate`: a frame of `date, symbol` and the given columns."""
+        keys = {"date": pl.Series(self.dates).gather(days), "symbol": pl.Series(self.symbols).gather(stocks)}
+        return pl.DataFrame(keys | columns, nan_to_null=True)
+
+
+def build_panel(data: MarketData) -> Panel:
+    bars = data.bars
+    dates, symbols = bars["date"].unique().sort().to_numpy(), bars["symbol"].unique().sort().to_list()
+    shape = len(dates), len(symbols)
+    if shape[0] * shape[1] > MAX_CELLS:
+        raise InputError(f"{shape[0]:,} days x {shape[1]:,} stocks is over the limit of {MAX_CELLS:,}. Use fewer.")
+    cells = np.ravel_multi_index(_positions(bars, dates, symbols), shape)
+
+    def dense(values: pl.Expr) -> np.ndarray:
+        array = np.full(shape, np.nan)
+        array.ravel()[cells] = bars.select(values.cast(pl.Float64)).to_series().to_numpy()
+        return array
+
+    def optional(*names: str) -> np.ndarray:
+        known = [pl.when(pl.col(name) > 0).then(name) for name in names if name in bars.columns]
+        return dense(pl.coalesce(known)) if known else np.full(shape, np.nan)
+
+    open_, high, low, close, volume = (dense(pl.col(name)) for name in [*PRICES, "volume"])
+    vwap = optional("amount") / volume
+    last_close, pre_close = previous(carry_forward(close)), optional("pre_close")
+    if "adj_factor" in bars.columns:
+        adjustment = carry_forward(optional("adj_factor"))
+    else:
+        adjustment = np.nancumprod(last_close / pre_close, axis=0)
+    adjustment /= adjustment[np.argmax(~np.isnan(close), axis=0), np.arange(shape[1])]
+    adjustment[np.isnan(adjustment)] = 1.0
+    # Dividing by the day's change keeps the last close exact on ordinary days.
+    pre_close = np.where(np.isnan(pre_close), last_close / (adjustment / previous(adjustment)), pre_close)
+    st = _st_flag(bars)
+    member, first_day = _membership(data.members, dates, symbols, np.maximum.accumulate(~np.isnan(close), axis=0))
+    return Panel(
+        dates=dates,
+        symbols=symbols,
+        open=open_,
+        high=high,
+        low=low,
+        close=close,
+        vwap=np.where(np.isnan(vwap), (high + low + close) / 3, vwap),
+        volume=volume,
+        pre_close=pre_close,
+        adjustment=adjustment,
+        float_cap=carry_forward(optional("float_cap", "total_cap")),
+        total_cap=carry_forward(optional("total_cap", "float_cap")),
+        groups={
+            level: np.zeros(shape, np.int32)
+            if codes is None
+            else np.nan_to_num(carry_forward(dense(codes))).astype(np.int32)
+            for level, codes in _group_codes(bars).items()
+        },
+        is_st=None if st is None else carry_forward(dense(st)) == 1,
+        member=member,
+        first_day=first_day,
+        extras=_extras(data, dates, symbols),
+        benchmark=_benchmark(data.benchmark, dates),
+        notes=_notes(data, symbols),
+    )
+
+
+def _positions(table: pl.DataFrame, dates: np.ndarray, symbols: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's day and stock. A date between trading days goes to the next one."""
+    stocks = table["symbol"].cast(pl.Enum(symbols)).to_physical().to_numpy().astype(np.intp)
+    return np.searchsorted(dates, table["date"].to_numpy()), stocks
+
+
+def _st_flag(bars: pl.DataFrame) -> pl.Expr | None:
+    if "is_st" in bars.columns:
+        return pl.col("is_st")
+    return pl.col("name").str.contains(r"^S?\*?ST") if "name" in bars.columns else None
+
+
+def _group_codes(bars: pl.DataFrame) -> dict[str, pl.Expr | None]:
+    """Codes that no two levels share, so that a missing level can take the next coarser one."""
+    codes: dict[str, pl.Expr | None] = {}
+    coarser: list[pl.Expr] = []
+    used = 0
+    for level in LEVELS:
+        if level in bars.columns:
+            names = bars[level].drop_nulls().unique().sort()
+            coarser.insert(0, pl.col(level).cast(pl.Enum(names)).to_physical().cast(pl.Int32) + used + 1)
+            used += len(names)
+        codes[level] = pl.coalesce(*coarser, 0) if coarser else None
+    return codes
+
+
+def _membership(
+    members: pl.DataFrame | None, dates: np.ndarray, symbols: list[str], listed: np.ndarray
+) -> tuple[np.ndarray, int]:
+    if members is None:
+        return listed, 0
+    stocks = {symbol: stock for stock, symbol in enumerate(symbols)}
+    member = np.zeros(listed.shape, bool)
+    begins = np.datetime64(min(members["start"]))
+    first_day = int(np.searchsorted(dates, begins))
+    opening = dates[first_day] if first_day < len(dates) else begins
+    for symbol, start, end in members.select("symbol", "start", "end").iter_rows():
+        if symbol in stocks:
+            first = np.searchsorted(dates, np.datetime64(start))
+            stop = len(dates) if end is None else np.searchsorted(dates, np.datetime64(end), side="right")
+            member[first:stop, stocks[symbol]] = True
+            if np.datetime64(start) <= opening and (end is None or np.datetime64(end) >= opening):
+                member[:first_day, stocks[symbol]] = True
+    if not (member & listed).any():
+        raise InputError(
+            f"No member has a bar while it is a member. The members table has '{members['symbol'][0]}' and the bars "
+            f"have '{symbols[0]}': spell the symbols alike, and check the dates."
+        )
+    return member & listed, first_day
+
+
+def _extras(data: MarketData, dates: np.ndarray, symbols: list[str]) -> dict[str, np.ndarray]:
+    extras = {}
+    for table in (data.bars, data.extras):
+        if table is None or not (names := [name for name in table.columns if name not in BAR_COLUMNS]):
+            continue
+        known = table.filter(pl.col("symbol").is_in(symbols), pl.col("date") <= dates[-1].item())
+        days, stocks = _positions(known, dates, symbols)
+        for name in names:
+            if name in extras:
+                raise InputError(f"The column '{name}' is in both the bars and the extras. Rename or remove one.")
+            rows = pl.DataFrame({"day": days, "stock": stocks, "value": known[name]})
+            rows = rows.filter(pl.col("value").is_finite()).unique(["day", "stock"], keep="last")
+            values = np.full((len(dates), len(symbols)), np.nan)
+            values[rows["day"].to_numpy(), rows["stock"].to_numpy()] = rows["value"].to_numpy()
+            extras[name] = carry_forward(values)
+    return extras
+
+
+def _benchmark(benchmark: pl.DataFrame | None, dates: np.ndarray) -> np.ndarray:
+    """The index's last close on each day, missing outside the span of its file."""
+    if benchmark is None or benchmark.is_empty():
+        return np.full(len(dates), np.nan)
+    known = benchmark["date"].to_numpy()
+    closes = benchmark["close"].to_numpy()[np.searchsorted(known, dates, side="right") - 1]
+    return np.where((dates >= known[0]) & (dates <= known[-1]), closes, np.nan)
+
+
+def _notes(data: MarketData, symbols: list[str]) -> list[str]:
+    given = set(data.bars.columns)
+    lacks = {
+        "amount": "amount" not in given,
+        "adjustment": not given & {"adj_factor", "pre_close"},
+        "float_cap": "float_cap" not in given and "total_cap" in given,
+        "total_cap": "total_cap" not in given and "float_cap" in given,
+        "caps": not given & {"float_cap", "total_cap"},
+        "industries": not given & set(LEVELS),
+        "levels": 0 < len(given & set(LEVELS)) < len(LEVELS),
+        "members": data.members is None,
+        "benchmark": data.benchmark is None,
+    }
+    notes = [WITHOUT[name] for name, lacking in lacks.items() if lacking]
+    if data.members is not None and (unpriced := set(data.members["symbol"]) - set(symbols)):
+        notes.append(f"{len(unpriced)} members have no bars. If they are the ones that failed, returns are flattered.")
+    return notes
