@@ -1,0 +1,173 @@
+"""Parse formulas in the Alpha101 notation into trees whose equal branches compare equal."""
+
+import math
+import re
+from collections.abc import Collection, Mapping
+from functools import cache
+from typing import NamedTuple
+
+from lark import Lark, Token, Tree, UnexpectedInput
+
+from resgat.data.errors import InputError, suggest
+from resgat.factors.operators import DERIVED, GROUPINGS, INPUTS, OPERATORS
+
+MAX_LENGTH, MAX_DEPTH, MAX_NODES, MAX_WINDOW = 4000, 100, 20_000, 2520
+
+GRAMMAR = r"""
+?choice: either | either "?" choice ":" choice
+?either: both | either OR both -> infix
+?both: comparison | both AND comparison -> infix
+?comparison: sum | sum COMPARE sum -> infix
+?sum: product | sum (PLUS | MINUS) product -> infix
+?product: signed | product TIMES signed -> infix
+?signed: power | MINUS signed -> negative | PLUS signed -> positive
+?power: atom | atom CARET signed -> infix
+?atom: NUMBER | NAME | NAME "(" choice ("," choice)* ")" -> call | "(" choice ")"
+OR: "||"
+AND: "&&"
+COMPARE: "<=" | ">=" | "==" | "!=" | "<" | ">"
+PLUS: "+"
+MINUS: "-"
+TIMES: "*" | "/"
+CARET: "^"
+NAME: /[^\W\d][\w.]*/
+%import common.NUMBER
+%ignore /\s+/
+"""
+
+
+class Node(NamedTuple):
+    """An operator on its operands, or a leaf: an input by name, a grouping, or the constant `number`."""
+
+    name: str
+    operands: tuple["Node", ...] = ()
+    number: float = 0.0
+    """A constant's value, or an operator's window."""
+    size: int = 1
+
+
+def constant(value: float) -> Node:
+    return Node("", number=value)
+
+
+def apply(name: str, *operands: Node, window: int = 0) -> Node:
+    return Node(name, operands, window, 1 + sum(operand.size for operand in operands))
+
+
+def derive(name: str, *arguments: Node) -> Node:
+    """Expand an operator that is defined by a formula."""
+    signature, formula = DERIVED[name]
+    return _Builder((), dict(zip(signature, arguments, strict=True))).build(_tree(formula))
+
+
+def parse(name: str, formula: str, columns: Collection[str] = ()) -> Node:
+    """`columns` are the user's own inputs. An error points at its place in the formula."""
+    if len(formula) > MAX_LENGTH:
+        raise InputError(f"Formula '{name}' is longer than {MAX_LENGTH:,} characters. Shorten it.")
+    try:
+        return _Builder(columns, {}).value(_tree(formula), 0)
+    except UnexpectedInput as error:
+        ended = getattr(getattr(error, "token", None), "type", None) == "$END"
+        place = len(formula) if ended else error.pos_in_stream or 0
+        problem = "it ends too early. Check the brackets." if ended else f"'{formula[place]}' cannot stand here."
+    except _Mistake as mistake:
+        problem, place = mistake.args
+    shown = re.sub(r"\s", " ", formula)[max(place - 60, 0) : place + 30]
+    raise InputError(f"Formula '{name}', character {place + 1}: {problem}\n  {shown}\n  {' ' * min(place, 60)}^")
+
+
+@cache
+def _parser() -> Lark:
+    return Lark(GRAMMAR, start="choice", parser="lalr")
+
+
+@cache
+def _tree(formula: str) -> Tree:
+    return _parser().parse(formula)
+
+
+class _Mistake(Exception):
+    def __init__(self, problem: str, at: Tree | Token) -> None:
+        while isinstance(at, Tree):
+            at = at.children[0]
+        super().__init__(problem, at.start_pos)
+
+
+class _Builder(NamedTuple):
+    columns: Collection[str]
+    bound: Mapping[str, Node]
+
+    def value(self, tree: Tree | Token, depth: int) -> Node:
+        node = self.build(tree, depth)
+        if node.name in GROUPINGS:
+            raise _Mistake("an industry level can only be the second argument of indneutralize.", tree)
+        return node
+
+    def build(self, tree: Tree | Token, depth: int = 0) -> Node:
+        if isinstance(tree, Token):
+            return self._leaf(tree)
+        if depth > MAX_DEPTH:
+            raise _Mistake(f"it nests more than {MAX_DEPTH} operations deep. Simplify it.", tree)
+        parts: list = tree.children
+        if tree.data == "call":
+            return self._call(parts[0], parts[1:], depth + 1)
+        if tree.data == "choice":
+            return apply("?", *(self.value(part, depth + 1) for part in parts))
+        if tree.data == "infix":
+            left, sign, right = self.value(parts[0], depth + 1), str(parts[1]), self.value(parts[2], depth + 1)
+            return apply(sign.replace(">", "<"), right, left) if ">" in sign else apply(sign, left, right)
+        operand = self.value(parts[1], depth + 1)
+        if tree.data == "positive":
+            return operand
+        return apply("*", constant(-1), operand) if operand.name else constant(-operand.number)
+
+    def _leaf(self, token: Token) -> Node:
+        name = token.lower()
+        if token.type == "NUMBER":
+            if math.isinf(float(token)):
+                raise _Mistake("this number is too large.", token)
+            return constant(float(token))
+        if name in self.bound:
+            return self.bound[name]
+        if name in INPUTS or name in GROUPINGS or name in self.columns:
+            return Node(name)
+        if match := re.fullmatch(r"adv(\d+)", name):
+            return derive("mean", Node("volume"), _window(constant(float(match[1])), 1, token))
+        raise _Mistake(f"'{token}' is not an input. {suggest(name, [*INPUTS, *GROUPINGS, *self.columns, 'adv20'])}", token)
+
+    def _call(self, token: Token, arguments: list, depth: int) -> Node:
+        name = token.lower()
+        if name not in OPERATORS and name not in DERIVED:
+            names = [known for known in [*OPERATORS, *DERIVED] if known.isidentifier()]
+            raise _Mistake(f"'{token}' is not an operator. {suggest(name, names)}", token)
+        signature = DERIVED[name][0] if name in DERIVED else OPERATORS[name].signature
+        if len(arguments) != len(signature):
+            raise _Mistake(f"write it as {name}({', '.join(signature)}).", token)
+        nodes = [
+            self.build(argument, depth) if kind == "g" else self.value(argument, depth)
+            for kind, argument in zip(signature, arguments, strict=True)
+        ]
+        if name in ("min", "max") and not nodes[1].name:
+            if nodes[1].number < 1:
+                raise _Mistake(f"a number here is a window. To bound a value, write x < 0 ? x : 0.", arguments[1])
+            name, signature = f"ts_{name}", "xd"
+        if "g" in signature and nodes[-1].name not in GROUPINGS:
+            raise _Mistake("give IndClass.sector, IndClass.industry or IndClass.subindustry.", arguments[-1])
+        if "d" in signature:
+            nodes[-1] = _window(nodes[-1], OPERATORS[name].min_window if name in OPERATORS else 0, arguments[-1])
+        try:
+            if name in DERIVED:
+                node = derive(name, *nodes)
+            else:
+                node = apply(name, *nodes[:-1], window=int(nodes[-1].number)) if "d" in signature else apply(name, *nodes)
+        except _Mistake as mistake:
+            raise _Mistake(mistake.args[0], arguments[-1]) from None
+        if node.size > MAX_NODES:
+            raise _Mistake(f"it expands to more than {MAX_NODES:,} operations. Simplify it.", token)
+        return node
+
+
+def _window(node: Node, shortest: int, at: Tree | Token) -> Node:
+    if node.name or not shortest <= node.number < MAX_WINDOW + 1:
+        raise _Mistake(f"a window is a number of days from {shortest} to {MAX_WINDOW}, and looks only back.", at)
+    return constant(math.floor(node.number))

@@ -1,0 +1,96 @@
+"""Every name that a formula may use: inputs, operators, and operators defined by other formulas."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from resgat.data.panel import Panel
+from resgat.factors import cross_section, pointwise, windows
+
+
+class Operator(NamedTuple):
+    """`kernel(*operands, [window], [peers], out)`. In `signature`, d is a window, g a grouping, the rest values."""
+
+    kernel: Callable[..., None]
+    signature: str
+    across_stocks: bool = False
+    min_window: int = 1
+
+
+def _arithmetic(operation: int) -> Operator:
+    return Operator(partial(pointwise.arithmetic, operation), "xy")
+
+
+def _compare(operation: int) -> Operator:
+    return Operator(partial(pointwise.compare, operation), "xy")
+
+
+OPERATORS = {
+    "+": _arithmetic(pointwise.ADD),
+    "-": _arithmetic(pointwise.SUBTRACT),
+    "*": _arithmetic(pointwise.MULTIPLY),
+    "/": _arithmetic(pointwise.DIVIDE),
+    "^": _arithmetic(pointwise.POWER),
+    "signedpower": _arithmetic(pointwise.SIGNED_POWER),
+    "min": _arithmetic(pointwise.LOWER),
+    "max": _arithmetic(pointwise.HIGHER),
+    "fill": _arithmetic(pointwise.FILL),
+    "<": _compare(pointwise.LESS),
+    "<=": _compare(pointwise.LESS_OR_EQUAL),
+    "==": _compare(pointwise.EQUAL),
+    "!=": _compare(pointwise.UNEQUAL),
+    "||": _compare(pointwise.OR),
+    "&&": _compare(pointwise.AND),
+    "?": Operator(pointwise.choose, "xyz"),
+    "abs": Operator(partial(pointwise.unary, pointwise.ABS), "x"),
+    "sign": Operator(partial(pointwise.unary, pointwise.SIGN), "x"),
+    "log": Operator(partial(pointwise.unary, pointwise.LOG), "x"),
+    "delay": Operator(windows.delay, "xd", min_window=0),
+    "sum": Operator(partial(windows.reduce, windows.SUM), "xd"),
+    "product": Operator(partial(windows.reduce, windows.PRODUCT), "xd"),
+    "ts_min": Operator(partial(windows.reduce, windows.MINIMUM), "xd"),
+    "ts_max": Operator(partial(windows.reduce, windows.MAXIMUM), "xd"),
+    "ts_argmin": Operator(partial(windows.days_since_extreme, -1), "xd"),
+    "ts_argmax": Operator(partial(windows.days_since_extreme, 1), "xd"),
+    "ts_rank": Operator(windows.ts_rank, "xd"),
+    "decay_linear": Operator(windows.decay_linear, "xd"),
+    "stddev": Operator(windows.stddev, "xd", min_window=2),
+    "covariance": Operator(partial(windows.moments, windows.COVARIANCE), "xyd", min_window=2),
+    "correlation": Operator(partial(windows.moments, windows.CORRELATION), "xyd", min_window=2),
+    "rank": Operator(cross_section.rank, "x", across_stocks=True),
+    "scale": Operator(cross_section.scale, "x", across_stocks=True),
+    "peer_mean": Operator(cross_section.peer_mean, "x", across_stocks=True),
+    "indneutralize": Operator(cross_section.indneutralize, "xg", across_stocks=True),
+}
+
+# name: (signature, formula)
+DERIVED = {
+    "delta": ("xd", "x - delay(x, d)"),
+    "mean": ("xd", "sum(x, d) / d"),
+    "sqrt": ("x", "x ^ 0.5"),
+    "beta": ("xyd", "covariance(x, y, d) / stddev(y, d) ^ 2"),
+    "skew": (
+        "xd",
+        "(mean(x * x * x, d) - 3 * mean(x, d) * mean(x * x, d) + 2 * mean(x, d) * mean(x, d) * mean(x, d))"
+        " / (stddev(x, d) * stddev(x, d) * stddev(x, d))",
+    ),
+    "smooth": ("xd", "decay_linear(fill(rank(x), 0.5), d)"),
+}
+
+
+def _volume(panel: Panel) -> np.ndarray:
+    return np.where(panel.traded, panel.volume, panel.last_close * 0) / panel.adjustment
+
+
+INPUTS: dict[str, Callable[[Panel], np.ndarray]] = {
+    **{price: partial(Panel.adjusted, price=price) for price in ("open", "high", "low", "close", "vwap")},
+    "volume": _volume,
+    "returns": lambda panel: panel.returns,
+    "cap": lambda panel: panel.total_cap,
+    "float_cap": lambda panel: panel.float_cap,
+    "amount": lambda panel: _volume(panel) * panel.adjusted("vwap"),
+    "turnover": lambda panel: _volume(panel) * panel.adjusted("close") / panel.float_cap,
+}
+GROUPINGS = {f"indclass.{level}": level for level in ("sector", "industry", "subindustry")}

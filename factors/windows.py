@@ -1,0 +1,163 @@
+"""Kernels over trailing windows. The inner loops run across stocks, so that they compile to vector instructions.
+
+Sums, extremes and moments cut time into blocks of one window's length. Every window is then the tail of one block
+plus the head of the next: constant work a cell, and no running total that could drift or remember a gap.
+"""
+
+import numpy as np
+
+from resgat.data.arrays import kernel
+from resgat.factors.pointwise import finite
+
+SUM, PRODUCT, MINIMUM, MAXIMUM = range(4)
+STDDEV, COVARIANCE, CORRELATION = range(3)
+CORRELATION_GRID = 2.0**30
+
+
+def delay(values: np.ndarray, window: int, out: np.ndarray) -> None:
+    out[:window] = np.nan
+    out[window:] = values[: max(len(values) - window, 0)]
+
+
+@kernel
+def _combine(operation: int, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> None:
+    if operation == SUM:
+        for i in range(len(z)):
+            z[i] = finite(x[i] + y[i])
+    elif operation == PRODUCT:
+        for i in range(len(z)):
+            z[i] = finite(x[i] * y[i])
+    elif operation == MINIMUM:
+        for i in range(len(z)):
+            z[i] = x[i] if (x[i] < y[i]) | np.isnan(x[i]) else y[i]
+    else:
+        for i in range(len(z)):
+            z[i] = x[i] if (x[i] > y[i]) | np.isnan(x[i]) else y[i]
+
+
+@kernel
+def reduce(operation: int, values: np.ndarray, window: int, out: np.ndarray) -> None:
+    days, stocks = values.shape
+    neutral = np.full(stocks, (0.0, 1.0, np.inf, -np.inf)[operation])
+    tails, heads = np.full((window, stocks), np.nan), np.empty((2, stocks))
+    tails[0] = neutral
+    for start in range(0, days, window):
+        for length in range(1, window if start else 0):
+            _combine(operation, tails[length - 1], values[start - length], tails[length])
+        head = neutral
+        for day in range(start, min(start + window, days)):
+            _combine(operation, head, values[day], heads[day % 2])
+            head = heads[day % 2]
+            _combine(operation, head, tails[window - 1 - day + start], out[day])
+
+
+@kernel
+def _add_moments(
+    x: np.ndarray, y: np.ndarray, x0: np.ndarray, y0: np.ndarray, before: np.ndarray, after: np.ndarray
+) -> None:
+    """Add one day to the sums of x, y, xx, yy and xy, each measured from (x0, y0)."""
+    for i in range(len(x)):
+        dx = x[i] - x0[i]
+        after[0, i], after[2, i] = before[0, i] + dx, before[2, i] + dx * dx
+    for i in range(len(x)):
+        dy = y[i] - y0[i]
+        after[1, i], after[3, i] = before[1, i] + dy, before[3, i] + dy * dy
+    for i in range(len(x)):
+        after[4, i] = before[4, i] + (x[i] - x0[i]) * (y[i] - y0[i])
+
+
+@kernel
+def _count_flat_days(today: np.ndarray, yesterday: np.ndarray, run: np.ndarray) -> None:
+    for i in range(len(run)):
+        run[i] = run[i] + 1 if np.float32(today[i]) == np.float32(yesterday[i]) else 1
+
+
+@kernel
+def moments(statistic: int, x: np.ndarray, y: np.ndarray, window: int, out: np.ndarray) -> None:
+    """Sums are measured from the block's first day, which is inside each of its windows, so little cancels."""
+    days, stocks = x.shape
+    tails, heads = np.full((window, 5, stocks), np.nan), np.empty((2, 5, stocks))
+    tails[0] = 0.0
+    flat_x, flat_y, share = np.zeros(stocks), np.zeros(stocks), 1.0 / window
+    for start in range(0, days, window):
+        x0, y0 = x[start], y[start]
+        for length in range(1, window if start else 0):
+            _add_moments(x[start - length], y[start - length], x0, y0, tails[length - 1], tails[length])
+        head = tails[0]
+        for day in range(start, min(start + window, days)):
+            _add_moments(x[day], y[day], x0, y0, head, heads[day % 2])
+            head, tail, z = heads[day % 2], tails[window - 1 - day + start], out[day]
+            if statistic == CORRELATION:
+                _count_flat_days(x[day], x[max(day - 1, 0)], flat_x)
+                _count_flat_days(y[day], y[max(day - 1, 0)], flat_y)
+                for i in range(stocks):
+                    sx, sy = head[0, i] + tail[0, i], head[1, i] + tail[1, i]
+                    xx, yy = head[2, i] + tail[2, i] - sx * sx * share, head[3, i] + tail[3, i] - sy * sy * share
+                    xy = head[4, i] + tail[4, i] - sx * sy * share
+                    rounded = np.rint(xy / np.sqrt(xx * yy) * CORRELATION_GRID) / CORRELATION_GRID
+                    flat = (flat_x[i] >= window) | (flat_y[i] >= window)
+                    z[i] = 0.0 if flat & ~np.isnan(xy) else finite(rounded)
+            else:
+                for i in range(stocks):
+                    xy = head[4, i] + tail[4, i] - (head[0, i] + tail[0, i]) * (head[1, i] + tail[1, i]) * share
+                    z[i] = finite(np.sqrt(xy / (window - 1)) if statistic == STDDEV else xy / (window - 1))
+
+
+def stddev(values: np.ndarray, window: int, out: np.ndarray) -> None:
+    moments(STDDEV, values, values, window, out)
+
+
+@kernel
+def decay_linear(values: np.ndarray, window: int, out: np.ndarray) -> None:
+    total, weights = np.empty(values.shape[1]), window * (window + 1) / 2
+    out[: window - 1] = np.nan
+    for day in range(window - 1, len(values)):
+        total[:] = 0.0
+        for ago in range(window):
+            x, weight = values[day - ago], float(window - ago)
+            for i in range(len(total)):
+                total[i] += weight * x[i]
+        for i in range(len(total)):
+            out[day, i] = finite(total[i] / weights)
+
+
+@kernel
+def _remember(row: np.ndarray, slot: np.ndarray, present: np.ndarray) -> None:
+    """Store a day as float32, and count the days since each stock's last gap."""
+    for i in range(len(row)):
+        slot[i] = row[i]
+        present[i] = 0 if np.isnan(row[i]) else present[i] + 1
+
+
+@kernel
+def ts_rank(values: np.ndarray, window: int, out: np.ndarray) -> None:
+    stocks = values.shape[1]
+    recent, present = np.zeros((window, stocks), np.float32), np.zeros(stocks, np.int32)
+    halves, one, zero = np.empty(stocks, np.float32), np.float32(1), np.float32(0)
+    for day in range(len(values)):
+        today = recent[day % window]
+        _remember(values[day], today, present)
+        halves[:] = 1
+        for slot in range(window):
+            for i in range(stocks):
+                halves[i] += (one if recent[slot, i] < today[i] else zero) + (one if recent[slot, i] <= today[i] else zero)
+        for i in range(stocks):
+            out[day, i] = np.float64(halves[i]) / (2 * window) if present[i] >= window else np.nan
+
+
+@kernel
+def days_since_extreme(direction: int, values: np.ndarray, window: int, out: np.ndarray) -> None:
+    stocks = values.shape[1]
+    recent, present = np.zeros((window, stocks), np.float32), np.zeros(stocks, np.int32)
+    best, best_ago, sign = np.empty(stocks, np.float32), np.empty(stocks, np.float32), np.float32(direction)
+    for day in range(len(values)):
+        _remember(values[day], recent[day % window], present)
+        best[:], best_ago[:] = -np.inf, 0
+        for ago in range(window):
+            x = recent[(day - ago) % window]
+            for i in range(stocks):
+                value, record, record_ago = sign * x[i], best[i], best_ago[i]
+                best_ago[i] = np.float32(ago) if value > record else record_ago
+                best[i] = value if value > record else record
+        for i in range(stocks):
+            out[day, i] = best_ago[i] if present[i] >= window else np.nan
