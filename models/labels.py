@@ -1,0 +1,51 @@
+"""What the models learn to predict: the return that follows a score."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from resgat.data.arrays import centred_ranks
+from resgat.data.panel import Panel
+from resgat.data.settings import Settings
+from resgat.factors.features import Features
+from resgat.factors.preprocessing import Regressor, describe_day, neutralise
+
+
+class LabelSettings(Settings):
+    horizons: list[Annotated[int, Field(ge=1, le=250)]] = Field([5], min_length=1)
+    """Holding periods in days, whose labels are averaged. IC is reported on the first."""
+    price: Literal["open", "vwap", "close"] = "open"
+    delay: int = Field(1, ge=0, le=20)
+    """Days from the score to the price at which the return starts."""
+    neutralise: list[Regressor] = []
+    """Train on returns net of these."""
+
+    @model_validator(mode="after")
+    def _starts_after_the_score(self) -> "LabelSettings":
+        if self.delay == 0 and self.price != "close":
+            raise ValueError("with delay = 0 the return would start before the score exists. Use price = 'close'.")
+        return self
+
+    @property
+    def reach(self) -> int:
+        """Days after its score on which a label is complete."""
+        return self.delay + max(self.horizons)
+
+
+def training_labels(panel: Panel, features: Features, settings: LabelSettings) -> np.ndarray:
+    """For each row, the mean over the horizons of the day's centred return ranks. Missing where it must not be learnt."""
+    returns = np.array(
+        [
+            panel.forward_returns(horizon, settings.price, settings.delay)[features.day, features.stock]
+            for horizon in settings.horizons
+        ]
+    )
+    labels = np.empty(len(features.day), np.float32)
+    for rows in features.days:
+        ranks = np.array([centred_ranks(horizon) for horizon in returns[:, rows]])
+        if settings.neutralise:
+            ranks = neutralise(ranks, describe_day(features, panel, rows), settings.neutralise)
+        labels[rows] = ranks.mean(axis=0) * np.sqrt(12)  # Uniform ranks then have unit variance.
+    labels[~features.trainable] = np.nan
+    return labels

@@ -1,0 +1,100 @@
+"""The predictors' config sections, apart from the predictors so that reading a config imports no heavy library."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, model_validator
+
+from resgat.data.settings import Settings
+
+Graph = Literal["all", "industry", "correlation", "edges", "none"]
+Count = Annotated[int, Field(ge=1)]
+Share = Annotated[float, Field(gt=0, le=1)]
+
+
+class NetworkSettings(Settings):
+    graph: Graph = "all"
+    """Which stocks GAT and ResGAT link. A model named like `resgat-industry` has its own."""
+    neighbours: Count = 10
+    """For `correlation`: how many stocks each one listens to."""
+    correlation_days: int = Field(120, ge=5, le=2520)
+    edges: Path | None = None
+    """For `edges`: a file of `source, target, start, end`."""
+    heads: Count = 4
+    head_size: Count = 16
+    hidden: list[Count] = Field([128, 32], min_length=1)
+    """Layer widths of the MLP and of ResGAT's own branch. The last is also the size of a GRU or LSTM."""
+    lookback: int = Field(5, ge=1, le=250)
+    """Days that a GRU or LSTM reads."""
+    dropout: float = Field(0.2, ge=0, lt=1)
+    loss: Literal["mse", "ic"] = "mse"
+    learning_rate: float = Field(5e-4, gt=0)
+    batch_days: Count = 1
+    epochs: Count = 6
+    patience: Count = 2
+    """Epochs without a better validation loss before training stops."""
+    average_epochs: float = Field(1.0, ge=0)
+    """The memory of the exponential average of the weights. 0 uses the latest weights."""
+    seeds: Count = 2
+    """Networks trained from different seeds, whose scores are averaged."""
+    warm_start: bool = False
+    """Begin each fold from the last fold's weights."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+
+
+class TreeSettings(Settings):
+    rounds: Count = 300
+    patience: Count = 30
+    learning_rate: float = Field(0.05, gt=0)
+    depth: int = Field(5, ge=1, le=16)
+    min_leaf_rows: Count = 200
+    feature_share: Share = 0.2
+    l2: float = Field(100.0, ge=0)
+
+
+class RidgeSettings(Settings):
+    penalty: float = Field(0.1, gt=0)
+    """For each training row."""
+
+
+class SklearnSettings(Settings):
+    params: dict[str, dict[str, Any]] = {}
+    """Constructor arguments by regressor, such as `RandomForestRegressor = {max_depth = 8}`."""
+    max_rows: Count = 20_000
+    """Training rows are sampled down to this many, since an SVR takes quadratic time."""
+
+
+class EnsembleSettings(Settings):
+    min_days: Count = 120
+    """Models weigh equally until this many days of scores have complete labels."""
+    shrinkage: float = Field(0.5, ge=0, le=1)
+    """The share of equal weights that always remains."""
+
+
+class Range(Settings):
+    low: int | float
+    high: int | float
+    log: bool = False
+
+    @model_validator(mode="after")
+    def _ordered(self) -> "Range":
+        if self.low > self.high or (self.log and self.low <= 0):
+            raise ValueError("low must not exceed high, and must be above 0 on a log scale.")
+        return self
+
+
+class TuningSettings(Settings):
+    space: dict[str, dict[str, Annotated[list[Any], Field(min_length=1)] | Range]] = {}
+    """By section and key: a list of values or, for Optuna, `{low, high, log}`. Empty means no tuning."""
+    method: Literal["grid", "optuna"] = "grid"
+    trials: Count = 20
+    """For Optuna."""
+    folds: Count = 2
+    fold_days: Count = 120
+
+    @model_validator(mode="after")
+    def _grid_has_lists(self) -> "TuningSettings":
+        ranges = [key for keys in self.space.values() for key, values in keys.items() if isinstance(values, Range)]
+        if ranges and self.method == "grid":
+            raise ValueError(f"a grid needs a list of values for '{ranges[0]}'. Give one, or set method = 'optuna'.")
+        return self

@@ -1,0 +1,149 @@
+"""The one trainer behind every network."""
+
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from resgat.data.arrays import cores, in_threads
+from resgat.data.errors import InputError
+from resgat.models.graphs import Links
+from resgat.models.networks import Batch, Dropout, Network
+from resgat.models.samples import Samples
+from resgat.models.settings import NetworkSettings
+
+WEIGHTS = "weights.safetensors"
+
+
+class NetworkPredictor:
+    """Trains one network for each seed, side by side, and averages their scores. `fit` after `load` is a warm start."""
+
+    def __init__(
+        self, network: Callable[[int, NetworkSettings], Network], features: int, settings: NetworkSettings, seed: int
+    ) -> None:
+        if settings.device == "cuda" and not torch.cuda.is_available():
+            raise InputError("network.device is 'cuda', but torch finds no GPU. Set it to 'cpu' or 'auto'.")
+        self.device = torch.device("cuda" if settings.device != "cpu" and torch.cuda.is_available() else "cpu")
+        self.settings = settings
+        self.seeds = np.random.SeedSequence(seed).generate_state(settings.seeds).tolist()
+        self.networks = nn.ModuleList()
+        for own_seed in self.seeds:
+            with torch.random.fork_rng(devices=[]):
+                torch.manual_seed(own_seed)
+                self.networks.append(network(features, settings).to(self.device))
+
+    def fit(self, train: Samples, valid: Samples) -> None:
+        batch = self._batcher(train)
+        with _threads_for_each(len(self.seeds)):
+            in_threads(lambda n: self._train(self.networks[n], self.seeds[n], batch, train, valid), range(len(self.seeds)))
+
+    @torch.no_grad()
+    def predict(self, samples: Samples) -> np.ndarray:
+        # A day at a time, so that a score cannot depend, even by rounding, on the days that follow it.
+        self.networks.eval()
+        batch = self._batcher(samples)
+        days = (batch(samples, [rows]) for rows in samples.days)
+        with _threads_for_each(cores()):
+            scores = [torch.stack([self._score(network, day) for network in self.networks]).mean(0) for day in days]
+        return torch.cat(scores).cpu().numpy()
+
+    def save(self, folder: Path) -> None:
+        safetensors.torch.save_model(self.networks, str(folder / WEIGHTS))
+
+    def load(self, folder: Path) -> None:
+        safetensors.torch.load_model(self.networks, folder / WEIGHTS)
+
+    def _score(self, network: nn.Module, day: Batch) -> Tensor:
+        # The IC loss fixes no scale, so each seed's scores are given one before they are averaged.
+        return _standardise(network(day)) if self.settings.loss == "ic" else network(day)
+
+    def _train(
+        self,
+        network: nn.Module,
+        seed: int,
+        batch: Callable[[Samples, list[slice]], Batch],
+        train: Samples,
+        valid: Samples,
+    ) -> None:
+        settings, shuffler = self.settings, np.random.default_rng(seed)
+        average = copy.deepcopy(network).eval().requires_grad_(False)
+        generator = torch.Generator(self.device).manual_seed(seed)
+        for module in network.train().modules():
+            if isinstance(module, Dropout):
+                module.generator = generator
+        weights, averaged = list(network.parameters()), list(average.parameters())
+        optimiser = torch.optim.Adam(weights, settings.learning_rate, fused=True)
+        days, checks = ([rows for rows in part.days if part.labelled[rows].any()] for part in (train, valid))
+        memory = max(settings.average_epochs * len(days) / settings.batch_days, 1)
+        steps, best_loss, best_epoch, best = 0, np.inf, 0, average.state_dict()
+        for epoch in range(settings.epochs):
+            order = shuffler.permutation(len(days))
+            for start in range(0, len(days), settings.batch_days):
+                optimiser.zero_grad()
+                self._loss(network, batch(train, [days[n] for n in order[start : start + settings.batch_days]])).backward()
+                optimiser.step()
+                steps += 1
+                with torch.no_grad():
+                    torch._foreach_lerp_(averaged, weights, 1 / min(steps, memory))  # type: ignore[arg-type]
+            if not all(weight.isfinite().all() for weight in averaged):
+                raise InputError("Training diverged. End `preprocess` with a normalise step, or lower the learning rate.")
+            if checks:
+                loss = np.mean([self._loss(average, batch(valid, [rows])).item() for rows in checks])
+                if loss < best_loss:
+                    best_loss, best_epoch, best = loss, epoch, copy.deepcopy(average.state_dict())
+                elif epoch - best_epoch >= settings.patience:
+                    break
+        network.load_state_dict(best)
+
+    def _loss(self, network: nn.Module, batch: Batch) -> Tensor:
+        """A missing label masks the loss only: its row still takes part in the graph."""
+        losses = []
+        for scores, labels in zip(network(batch).split(batch.sizes), batch.y.split(batch.sizes), strict=True):
+            known = ~labels.isnan()
+            scores, labels = scores[known], labels[known]
+            if self.settings.loss == "ic":
+                losses.append(-(_standardise(scores) * _standardise(labels)).mean())
+            else:
+                losses.append(nn.functional.mse_loss(scores, labels))
+        return torch.stack(losses).mean()
+
+    def _batcher(self, first: Samples) -> Callable[[Samples, list[slice]], Batch]:
+        network = self.networks[0]
+        links = Links(first.dataset.panel, self.settings) if network.linked else None
+
+        def join(parts: list[np.ndarray], axis: int = 0) -> Tensor:
+            return torch.from_numpy(parts[0] if len(parts) == 1 else np.concatenate(parts, axis)).to(self.device)
+
+        def batch(samples: Samples, days: list[slice]) -> Batch:
+            x = [samples.history(rows, self.settings.lookback) if network.recurrent else samples.x[rows] for rows in days]
+            sizes = [len(part) for part in x]
+            places = [(int(samples.day[rows.start]), samples.stock[rows]) for rows in days]
+            groups = edges = None
+            if links and links.sparse:
+                edges = join([links.edges(*place) + sum(sizes[:n]) for n, place in enumerate(places)], axis=1).long()
+            elif links:
+                groups = join([links.groups(*place) * len(days) + n for n, place in enumerate(places)])
+            return Batch(join(x), join([samples.y[rows] for rows in days]), sizes, groups, edges)
+
+        return batch
+
+
+def _standardise(values: Tensor) -> Tensor:
+    centred = values - values.mean()
+    return centred * (centred.square().mean() + 1e-12).rsqrt()
+
+
+@contextmanager
+def _threads_for_each(workers: int) -> Iterator[None]:
+    """Share the cores among the workers. A day's matrices are too small to keep several busy."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(max(1, min(cores() // workers, 2)))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
