@@ -1,0 +1,1 @@
+"""Scores and the account in, target weights out."""

@@ -1,0 +1,17 @@
+"""Every shipped allocator by name, which is also the name of its config section."""
+
+from collections.abc import Callable
+from typing import Any
+
+from resgat.allocation.optimizer import Optimizer
+from resgat.allocation.rules import Buffer, Dropout, LongShort, Top
+from resgat.backtest.loop import Allocator
+from resgat.backtest.tape import Venue
+
+ALLOCATORS: dict[str, Callable[[Venue, Any], Allocator]] = {
+    "top": Top,
+    "buffer": Buffer,
+    "dropout": Dropout,
+    "long_short": LongShort,
+    "optimizer": Optimizer,
+}

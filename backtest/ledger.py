@@ -1,0 +1,237 @@
+"""One account in shares and cash. Deciles, allocators and every what-if go through these kernels and no others.
+
+A day has one net order for each stock and one moment of filling, so nothing bought can be sold before the next day.
+"""
+
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+from resgat.backtest.tape import Tape, Terms
+from resgat.data.arrays import kernel
+
+REASONS = ["suspended", "limit_up", "limit_down", "volume", "cash"]
+FILLED, SUSPENDED, LIMIT_UP, LIMIT_DOWN, VOLUME, CASH = range(-1, 5)
+COSTS = ["commission", "duty", "slippage", "impact", "borrowing"]
+COMMISSION, DUTY, SLIPPAGE, IMPACT, BORROWING = range(5)
+BALANCE, OWED = range(2)
+SHARE_NOISE = 1e-6
+HALF_TICK = 0.005
+MAX_PRICE_MOVE = 0.5
+
+
+class Book(NamedTuple):
+    shares: np.ndarray
+    cash: np.ndarray
+    """The balance, and borrowing fees that it could not yet pay."""
+
+
+class Journal(NamedTuple):
+    """What became of each stock's order on one day, and the day's costs by kind."""
+
+    ordered: np.ndarray
+    filled: np.ndarray
+    price: np.ndarray
+    fees: np.ndarray
+    reason: np.ndarray
+    """Why the order was not filled whole."""
+    fraction: np.ndarray
+    """Of a share, paid out in cash on an ex-date."""
+    costs: np.ndarray
+
+
+@kernel
+def open_account(stocks: int, capital: float) -> tuple[Book, Journal]:
+    rows = np.zeros((5, stocks))
+    journal = Journal(rows[0], rows[1], rows[2], rows[3], np.full(stocks, FILLED), rows[4], np.zeros(BORROWING + 1))
+    return Book(np.zeros(stocks), np.array([capital, 0.0])), journal
+
+
+@kernel
+def position_values(shares: np.ndarray, close: np.ndarray, written_down: np.ndarray) -> np.ndarray:
+    """A short position is never written down: that would book a gain on a debt."""
+    return shares * close * (~written_down | (shares < 0))
+
+
+@kernel
+def net_value(tape: Tape, day: int, book: Book) -> float:
+    held = position_values(book.shares, tape.close[day], tape.written_down[day]).sum()
+    return book.cash[BALANCE] - book.cash[OWED] + held
+
+
+@kernel
+def _to_lots(order: float, held: float, minimum: float, step: float, whole_lots: bool) -> float:
+    """Round an order towards 0. One that closes the position goes whole, odd shares included."""
+    if order == -held:
+        return order
+    size = np.floor((abs(order) + SHARE_NOISE) / step) * step if whole_lots else abs(order)
+    return np.copysign(size, order) if size >= (minimum if whole_lots else SHARE_NOISE) else 0.0
+
+
+@kernel
+def size_orders(tape: Tape, terms: Terms, day: int, book: Book, targets: np.ndarray, rebalance: bool) -> np.ndarray:
+    """Orders in shares, on this day's close. Between rebalances only exits are sent, until they fill."""
+    shares, close, member, minimum, step = book.shares, tape.close[day], tape.member[day], tape.min_lot, tape.lot_step
+    orders, value = np.zeros(len(shares)), max(net_value(tape, day, book), 0.0)
+    for i in range(len(shares)):
+        if targets[i] == 0 or not member[i]:
+            orders[i] -= shares[i]
+        elif rebalance:
+            orders[i] = _to_lots(targets[i] * value / close[i] - shares[i], shares[i], minimum[i], step[i], terms.whole_lots)
+    return orders
+
+
+@kernel
+def step(tape: Tape, terms: Terms, day: int, book: Book, orders: np.ndarray, journal: Journal) -> None:
+    """Live through one day with the orders sized on the close before it."""
+    journal.ordered[:] = orders
+    journal.filled[:], journal.fees[:], journal.fraction[:], journal.costs[:] = 0.0, 0.0, 0.0, 0.0
+    journal.reason[:] = FILLED
+    _overnight(tape, terms, day, book, journal)
+    sales, purchases = _admit(tape, terms, day, book, journal)
+    _settle(tape, terms, day, book, journal, sales)
+    _ration(tape, terms, day, book, journal, purchases)
+    _settle(tape, terms, day, book, journal, purchases)
+
+
+@kernel
+def _overnight(tape: Tape, terms: Terms, day: int, book: Book, journal: Journal) -> None:
+    """Pay for borrowed shares, and restate holdings and orders that go ex rights."""
+    shares, cash, orders, rights, close = book.shares, book.cash, journal.ordered, tape.rights[day], tape.close[day - 1]
+    borrowed = 0.0
+    for i in range(len(shares)):
+        borrowed -= min(shares[i], 0.0) * close[i]
+        if rights[i] != 1 and (shares[i] or orders[i]):
+            closing, exact = orders[i] == -shares[i], shares[i] * rights[i]
+            shares[i] = np.floor(exact + SHARE_NOISE) if terms.whole_lots else exact
+            journal.fraction[i] = max(exact - shares[i], 0.0)
+            cash[BALANCE] += journal.fraction[i] * close[i] / rights[i]
+            order = -shares[i] if closing else orders[i] * rights[i]
+            order = max(order, -shares[i]) if exact >= -order > 0 else order
+            orders[i] = _to_lots(order, shares[i], tape.min_lot[i], tape.lot_step[i], terms.whole_lots)
+    journal.costs[BORROWING] = borrowed * terms.borrow * tape.years[day]
+    due = cash[OWED] + journal.costs[BORROWING]
+    paid = min(due, cash[BALANCE])
+    cash[BALANCE], cash[OWED] = cash[BALANCE] - paid, due - paid
+
+
+@kernel
+def _admit(tape: Tape, terms: Terms, day: int, book: Book, journal: Journal) -> tuple[np.ndarray, np.ndarray]:
+    """Write what the market would take as `filled`, and return the stocks to sell and those to buy."""
+    orders, filled, reason, shares = journal.ordered, journal.filled, journal.reason, book.shares
+    price, upper, lower, volume = tape.price[day], tape.upper[day], tape.lower[day], tape.volume[day]
+    admitted, sales, purchases = np.empty((2, len(orders)), np.int64), 0, 0
+    for i, order in enumerate(orders):
+        if not order:
+            continue
+        if np.isnan(price[i]):
+            reason[i] = SUSPENDED
+        elif order > 0 and price[i] > upper[i] - HALF_TICK:
+            reason[i] = LIMIT_UP
+        elif order < 0 and price[i] < lower[i] + HALF_TICK:
+            reason[i] = LIMIT_DOWN
+        elif terms.volume_share and abs(order) > terms.volume_share * volume[i]:
+            most = np.copysign(terms.volume_share * volume[i], order)
+            filled[i], reason[i] = _to_lots(most, shares[i], tape.min_lot[i], tape.lot_step[i], terms.whole_lots), VOLUME
+        else:
+            filled[i] = order
+        if filled[i] < 0:
+            admitted[0, sales], sales = i, sales + 1
+        elif filled[i] > 0:
+            admitted[1, purchases], purchases = i, purchases + 1
+    return admitted[0, :sales], admitted[1, :purchases]
+
+
+@numba.njit(cache=True, inline="always")
+def _quote(tape: Tape, terms: Terms, day: int, i: int, shares: float) -> tuple[float, float, float, float]:
+    """For a fill: the price paid, the share of its move that is impact, the commission and the duties."""
+    impact = 0.0
+    if terms.impact and tape.volume[day, i]:
+        impact = terms.impact * tape.volatility[day, i] * np.sqrt(abs(shares) / tape.volume[day, i])
+    move = terms.slippage + impact
+    price = tape.price[day, i] * (1 + np.copysign(min(move, MAX_PRICE_MOVE), shares))
+    if shares > 0 and price > tape.upper[day, i]:
+        price = tape.upper[day, i]
+    elif shares < 0 and price < tape.lower[day, i]:
+        price = tape.lower[day, i]
+    value = abs(shares) * price
+    commission = max(value * terms.commission, terms.min_commission) if shares else 0.0
+    duty = value * (tape.transfer_fee[day] + (tape.duty[day] if shares < 0 else 0.0))
+    return price, impact / move if impact else 0.0, commission, duty
+
+
+@kernel
+def _outlays(tape: Tape, terms: Terms, day: int, stocks: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    outlays = np.empty(len(stocks))
+    for n, i in enumerate(stocks):
+        price, _, commission, duty = _quote(tape, terms, day, i, shares[n])
+        outlays[n] = shares[n] * price + commission + duty
+    return outlays
+
+
+@kernel
+def _ration(tape: Tape, terms: Terms, day: int, book: Book, journal: Journal, stocks: np.ndarray) -> None:
+    """Cut purchases to the cash there is. Closing shorts comes first, and the value of the rest stays as collateral."""
+    wanted, held, budget = journal.filled[stocks], book.shares[stocks], book.cash[BALANCE] - book.cash[OWED]
+    covers = np.minimum(wanted, np.maximum(-held, 0.0))
+    granted = _affordable(tape, terms, day, stocks, held, np.zeros(len(stocks)), covers, budget)
+    price, close, filled = tape.price[day], tape.close[day - 1], journal.filled
+    for i, shares in enumerate(book.shares):
+        if shares < 0:
+            budget += min(shares + max(filled[i], 0.0), 0.0) * (close[i] if np.isnan(price[i]) else price[i])
+    if (granted == covers).all():
+        granted = _affordable(tape, terms, day, stocks, held, covers, wanted, budget)
+    for n, i in enumerate(stocks):
+        if granted[n] < wanted[n]:
+            filled[i], journal.reason[i] = granted[n], CASH
+
+
+@kernel
+def _affordable(
+    tape: Tape, terms: Terms, day: int, stocks: np.ndarray, held: np.ndarray, least: np.ndarray, most: np.ndarray, budget: float
+) -> np.ndarray:
+    """Purchases between `least` and `most` that fit the budget: cut in proportion, then topped up in whole lots."""
+    if (least == most).all():
+        return least
+    granted, outlays, share = most.copy(), _outlays(tape, terms, day, stocks, most), 1.0
+    if outlays.sum() <= budget:
+        return most
+    committed = _outlays(tape, terms, day, stocks, least).sum()
+    if committed >= budget:
+        return least
+    minimum, lot, margin = tape.min_lot[stocks], tape.lot_step[stocks], 1e-12
+    while outlays.sum() > budget:
+        share *= max((budget - committed) / (outlays.sum() - committed) - margin, 0.0)
+        margin *= 10  # Minimum commissions do not shrink with the order, so each round cuts a little deeper.
+        for n in range(len(stocks)):
+            granted[n] = _to_lots(least[n] + share * (most[n] - least[n]), held[n], minimum[n], lot[n], terms.whole_lots)
+        outlays = _outlays(tape, terms, day, stocks, granted)
+    if terms.whole_lots:  # Rounding down frees cash, and would otherwise cancel every order of a single lot.
+        left = budget - outlays.sum()
+        for n in np.argsort((granted - most) * tape.price[day][stocks], kind="mergesort"):
+            more = np.array([min(max(granted[n] + lot[n], minimum[n]), most[n])])
+            extra = _outlays(tape, terms, day, stocks[n : n + 1], more)[0] - outlays[n]
+            if extra <= left:
+                granted[n], left = more[0], left - extra
+    return granted
+
+
+@kernel
+def _settle(tape: Tape, terms: Terms, day: int, book: Book, journal: Journal, stocks: np.ndarray) -> None:
+    filled, costs, balance = journal.filled, journal.costs, book.cash[BALANCE]
+    for i in stocks:
+        price, impact_share, commission, duty = _quote(tape, terms, day, i, filled[i])
+        outlay = filled[i] * price + commission + duty
+        if filled[i] < 0 and outlay > balance:  # A sale too small to pay its own commission.
+            filled[i], journal.reason[i] = 0.0, CASH
+            continue
+        balance -= outlay
+        book.shares[i] += filled[i]
+        journal.price[i], journal.fees[i] = price, commission + duty
+        moved = filled[i] * (price - tape.price[day, i])
+        costs[COMMISSION] += commission
+        costs[DUTY] += duty
+        costs[SLIPPAGE] += moved * (1 - impact_share)
+        costs[IMPACT] += moved * impact_share
+    book.cash[BALANCE] = max(balance, 0.0)  # Purchases were rationed: anything below 0 is rounding.

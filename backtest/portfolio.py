@@ -1,0 +1,148 @@
+"""Target weights, and everything that follows from sending them through the ledger."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from scipy.sparse import csr_array
+
+from resgat.backtest import ledger
+from resgat.backtest.tape import Tape, Terms, Venue
+from resgat.data.arrays import kernel, previous
+
+DETAILS = ["shares", "ordered", "filled", "price", "fees", "reason", "fraction"]
+
+
+class Track(NamedTuple):
+    """By day, in currency. `costs` and `blocked` have a column for each of the ledger's COSTS and REASONS."""
+
+    value: np.ndarray
+    cash: np.ndarray
+    traded: np.ndarray
+    costs: np.ndarray
+    blocked: np.ndarray
+
+
+@dataclass(frozen=True)
+class Portfolio:
+    venue: Venue
+    targets: csr_array
+    """`[day, stock]`, set on the days that are `due`."""
+    due: np.ndarray
+
+    @cached_property
+    def track(self) -> Track:
+        return self._replay(np.empty((len(DETAILS), 0, 0)))
+
+    @property
+    def nav(self) -> np.ndarray:
+        return self.track.value / self.venue.terms.capital
+
+    @property
+    def returns(self) -> np.ndarray:
+        """Net of costs, from the first day of fills."""
+        return self.share_of_value(np.diff(self.track.value, prepend=np.nan))
+
+    @property
+    def gross_returns(self) -> np.ndarray:
+        """With the costs that were paid added back."""
+        return self.returns + self.share_of_value(self.track.costs.sum(axis=1))
+
+    def share_of_value(self, amounts: np.ndarray) -> np.ndarray:
+        """Each day's amount over the account's value on the close before. An emptied account has no returns."""
+        before = self.track.value[:-1]
+        return amounts[1:] / np.where(before > 0, before, np.inf)
+
+    def details(self) -> dict[str, np.ndarray]:
+        """Holdings at each close and the ledger's journal, as `[day, stock]`."""
+        details = np.zeros((len(DETAILS), *self.targets.shape))
+        details[DETAILS.index("reason")] = ledger.FILLED
+        self._replay(details)
+        return dict(zip(DETAILS, details, strict=True))
+
+    def weights(self) -> pl.DataFrame:
+        targets = self.targets.tocoo()
+        return self._table(*targets.coords, weight=targets.data)
+
+    def statements(self) -> dict[str, pl.DataFrame]:
+        """The tables `fills`, `blocked`, `holdings` and `events`."""
+        details, tape = self.details(), self.venue.tape
+        shares, filled, reason = details["shares"], details["filled"], details["reason"].astype(int)
+        value = ledger.position_values(shares, tape.close, tape.written_down)
+        blocked = self._rows(reason != ledger.FILLED, ordered=details["ordered"], filled=filled, reason=reason)
+        return {
+            "fills": self._rows(filled != 0, shares=filled, price=details["price"], fees=details["fees"]),
+            "blocked": blocked.with_columns(reason=pl.Series(ledger.REASONS).gather(blocked["reason"])),
+            "holdings": self._rows(shares != 0, shares=shares, value=value),
+            "events": self._events(details),
+        }
+
+    def to_vectorbt(self) -> Any:
+        """A `vectorbt.Portfolio` that replays the fills, in adjusted shares and prices."""
+        from resgat.backtest.export import to_vectorbt
+
+        return to_vectorbt(self.venue, self.track.costs[:, ledger.BORROWING], self.details())
+
+    def _events(self, details: dict[str, np.ndarray]) -> pl.DataFrame:
+        tape, days = self.venue.tape, self.venue.days
+        before, after = previous(details["shares"], 0.0), details["shares"] - details["filled"]
+        missing = self.venue.panel.days_missing[days.start : days.stop]
+        was_down, last_close = previous(tape.written_down, False), previous(tape.close, 0.0)
+        nothing = np.zeros(before.shape)
+        events = {
+            "ex_rights": (tape.rights != 1, details["fraction"] * last_close / tape.rights),
+            "halt": (missing == 1, nothing),
+            "resumption": ((missing == 0) & (previous(missing, 0) > 0), nothing),
+            "write_down": (tape.written_down & ~was_down & (before > 0), -before * last_close),
+            "restoration": (was_down & ~tape.written_down & (before > 0), before * last_close),
+        }
+        tables = [
+            self._rows(when & (before != 0), shares_before=before, shares_after=after, amount=amount).insert_column(
+                2, pl.lit(event).alias("event")
+            )
+            for event, (when, amount) in events.items()
+        ]
+        return pl.concat(tables).sort("date", "symbol", maintain_order=True)
+
+    def _rows(self, where: np.ndarray, **columns: np.ndarray) -> pl.DataFrame:
+        return self._table(*np.nonzero(where), **{name: values[where] for name, values in columns.items()})
+
+    def _table(self, days: np.ndarray, stocks: np.ndarray, **columns: np.ndarray) -> pl.DataFrame:
+        return self.venue.panel.table(days + self.venue.days.start, stocks, **columns)
+
+    def _replay(self, details: np.ndarray) -> Track:
+        starts, stocks = (index.astype(np.int64) for index in (self.targets.indptr, self.targets.indices))
+        return _replay(self.venue.tape, self.venue.terms, self.due, starts, stocks, self.targets.data, details)
+
+
+@kernel
+def _replay(
+    tape: Tape, terms: Terms, due: np.ndarray, starts: np.ndarray, stocks: np.ndarray, weights: np.ndarray, details: np.ndarray
+) -> Track:
+    """The daily loop for targets that are already known. It writes `details` unless that is empty."""
+    days, width = tape.close.shape
+    value, cash, traded = np.full(days, terms.capital), np.full(days, terms.capital), np.zeros(days)
+    costs, blocked = np.zeros((days, ledger.BORROWING + 1)), np.zeros((days, ledger.CASH + 1), np.int64)
+    book, journal = ledger.open_account(width, terms.capital)
+    standing, filled, price, reason = np.zeros(width), journal.filled, journal.price, journal.reason
+    for day in range(1, days):
+        if due[day - 1]:
+            standing[:] = 0.0
+            for n in range(starts[day - 1], starts[day]):
+                standing[stocks[n]] = weights[n]
+        ledger.step(tape, terms, day, book, ledger.size_orders(tape, terms, day - 1, book, standing, due[day - 1]), journal)
+        value[day], cash[day] = ledger.net_value(tape, day, book), book.cash[ledger.BALANCE]
+        for kind, cost in enumerate(journal.costs):
+            costs[day, kind] = cost
+        for i in range(width):
+            if filled[i]:
+                traded[day] += abs(filled[i]) * price[i]
+            if reason[i] != ledger.FILLED:
+                blocked[day, reason[i]] += 1
+        for i in range(details.shape[2]):
+            row = book.shares[i], journal.ordered[i], filled[i], price[i], journal.fees[i], float(reason[i]), journal.fraction[i]
+            for column, cell in enumerate(row):
+                details[column, day, i] = cell
+    return Track(value, cash, traded, costs, blocked)

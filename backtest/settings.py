@@ -1,0 +1,42 @@
+"""How orders are filled and what they cost."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from resgat.data.settings import Settings
+
+BasisPoints = Annotated[float, Field(ge=0, le=1000)]
+Money = Annotated[float, Field(gt=0, le=1e15)]
+
+
+class TradingSettings(Settings):
+    market: Literal["auto", "cn", "us"] = "auto"
+    """`auto` tells it from the symbols."""
+    capital: Money = 1e8
+    fill: Literal["open", "vwap", "close", "same_close"] = "open"
+    """The next day's price. `same_close`, the close that made the score, cannot be had: it is for reproducing studies."""
+    rebalance: Annotated[int, Field(ge=1)] | Literal["weekly", "monthly"] = 1
+    """Every so many days, or at the first close of each week or month."""
+    price_limits: bool = True
+    volume_share: float = Field(0.1, ge=0)
+    """The most that a day's order may take of the 20-day mean volume. 0 is no cap."""
+    write_down_days: int = Field(120, ge=1)
+    """Days without a bar after which a holding is valued at 0, until it trades again."""
+    capacity_sizes: list[Money] = [1e6, 1e7, 1e8, 1e9, 1e10]
+    """Account sizes for which net return is reported."""
+
+
+class CostSettings(Settings):
+    commission_bp: BasisPoints = 3.0
+    min_commission: float | None = Field(None, ge=0)
+    """For each order. Unset: the market's, which is 5 yuan for A-shares."""
+    slippage_bp: BasisPoints = 5.0
+    duties: bool = True
+    """The market's stamp duty and transfer fee."""
+    impact: float = Field(0.0, ge=0, le=10)
+    """The price moves by impact x daily volatility x the square root of the order's share of mean volume."""
+    capacity_impact: float = Field(0.7, ge=0, le=10)
+    """The least impact used in the figures by account size."""
+    borrow_bp: float = Field(50.0, ge=0, le=10_000)
+    """A year, on the value of short positions."""

@@ -1,0 +1,132 @@
+"""The market as the ledger meets it: for each day, the price on offer and the rules in force."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from resgat.backtest.settings import CostSettings, TradingSettings
+from resgat.data.arrays import previous, trailing_mean
+from resgat.data.markets import MARKETS, Market, limit_price, market_of, rates_on
+from resgat.data.panel import Panel
+
+TRAILING_DAYS = 20
+DAYS_A_YEAR = 365.25
+TICK_NOISE = 1e-6
+
+
+class Tape(NamedTuple):
+    """`[day, stock]` unless noted. Day 0 is the close before the first fills."""
+
+    price: np.ndarray
+    """At which the day's orders fill; missing in a halt."""
+    upper: np.ndarray
+    lower: np.ndarray
+    """Limit prices; missing where none applies."""
+    close: np.ndarray
+    """The last one; 0 before the first."""
+    rights: np.ndarray
+    """What one share of the day before has become."""
+    written_down: np.ndarray
+    member: np.ndarray
+    volume: np.ndarray
+    volatility: np.ndarray
+    """Trailing means, as known when the day's orders were sized."""
+    duty: np.ndarray
+    transfer_fee: np.ndarray
+    years: np.ndarray
+    """By day: two rates, and the time since the last close."""
+    min_lot: np.ndarray
+    lot_step: np.ndarray
+    """By stock."""
+
+
+class Terms(NamedTuple):
+    """An account's own conditions. Rates are fractions."""
+
+    capital: float
+    commission: float = 0.0
+    min_commission: float = 0.0
+    slippage: float = 0.0
+    impact: float = 0.0
+    borrow: float = 0.0
+    volume_share: float = 0.0
+    whole_lots: bool = True
+
+
+class Venue(NamedTuple):
+    """Everything that portfolios over the same days share."""
+
+    panel: Panel
+    days: range
+    market: Market
+    trading: TradingSettings
+    tape: Tape
+    terms: Terms
+
+    @property
+    def dates(self) -> np.ndarray:
+        return self.panel.dates[self.days.start : self.days.stop]
+
+    def with_terms(self, **changes: float) -> "Venue":
+        return self._replace(terms=self.terms._replace(**changes))  # type: ignore[arg-type]
+
+    def frictionless(self) -> "Venue":
+        """No costs, limits or volume cap, and a halted stock trades at its last close."""
+        tape, nothing = self.tape, np.full_like(self.tape.price, np.nan)
+        price = np.where(np.isnan(tape.price), previous(tape.close) / tape.rights, tape.price)
+        free = tape._replace(price=price, upper=nothing, lower=nothing, duty=tape.duty * 0, transfer_fee=tape.duty * 0)
+        return self._replace(tape=free, terms=Terms(self.terms.capital, whole_lots=self.terms.whole_lots))
+
+
+def open_venue(panel: Panel, days: range, trading: TradingSettings, costs: CostSettings) -> Venue:
+    market = market_of(panel.symbols) if trading.market == "auto" else MARKETS[trading.market]
+    terms = Terms(
+        capital=trading.capital,
+        commission=costs.commission_bp / 1e4,
+        min_commission=market.min_commission if costs.min_commission is None else costs.min_commission,
+        slippage=costs.slippage_bp / 1e4,
+        impact=costs.impact,
+        borrow=costs.borrow_bp / 1e4,
+        volume_share=trading.volume_share,
+    )
+    return Venue(panel, days, market, trading, _tape(panel, slice(days.start, days.stop), market, trading, costs), terms)
+
+
+def _tape(panel: Panel, span: slice, market: Market, trading: TradingSettings, costs: CostSettings) -> Tape:
+    dates, adjustment = panel.dates[span], panel.adjustment[span]
+    rights = adjustment / previous(adjustment)
+    rights[0] = 1.0
+    price = getattr(panel, trading.fill.removeprefix("same_"))[span]
+    upper, lower = _limits(panel, span, market, price) if trading.price_limits else np.full((2, *price.shape), np.nan)
+    if trading.fill == "same_close":  # Booked on the next day, in that day's shares.
+        price, upper, lower = (previous(values) / rights for values in (price, upper, lower))
+    volume = trailing_mean(panel.volume / panel.adjustment, TRAILING_DAYS)[span]
+    variance = trailing_mean(np.where(panel.traded, np.square(panel.returns), np.nan), TRAILING_DAYS)[span]
+    boards = market.boards_of(panel.symbols)
+    return Tape(
+        price=price,
+        upper=upper,
+        lower=lower,
+        close=np.fmax(panel.last_close[span], 0.0),
+        rights=rights,
+        written_down=panel.days_missing[span] >= trading.write_down_days,
+        member=panel.member[span],
+        volume=np.fmax(previous(volume) * adjustment, 0.0),
+        volatility=np.sqrt(np.fmax(previous(variance), 0.0)),
+        duty=rates_on(dates, market.sale_duty) * costs.duties,
+        transfer_fee=rates_on(dates, market.transfer_fee) * costs.duties,
+        years=np.diff(dates, prepend=dates[0]).astype(float) / DAYS_A_YEAR,
+        min_lot=np.array([board.min_lot for board in boards], float),
+        lot_step=np.array([board.lot_step for board in boards], float),
+    )
+
+
+def _limits(panel: Panel, span: slice, market: Market, price: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    first_bar = panel.traded.argmax(axis=0)
+    is_st = np.zeros_like(panel.member) if panel.is_st is None else panel.is_st
+    up, down = market.limit_percents(panel.dates, panel.symbols, is_st, np.where(first_bar > 0, first_bar, -1))
+    upper, lower = limit_price(panel.pre_close[span], up[span]), limit_price(panel.pre_close[span], -down[span])
+    # A price beyond a limit shows that none applied. Within a cent of it, it is an ex-rights price rounded otherwise.
+    lifted = (price > upper + 0.01 + TICK_NOISE) | (price < lower - 0.01 - TICK_NOISE)
+    upper[lifted] = lower[lifted] = np.nan
+    return upper, lower
