@@ -60,9 +60,7 @@ class Optimizer:
         universe, held, halted = self.universe[today, stocks], account.weights[stocks], account.halted[stocks]
         ceiling = np.where(np.isnan(scores[stocks]), 0.0, universe + self.settings.max_active_weight)
         cost = terms.commission + terms.slippage + tape.transfer_fee[today] + tape.duty[today] / 2
-        problem = _Problem(
-            self._scale(day, risk) * signal, risk, universe, held, halted, ceiling, cost, self.settings
-        )
+        problem = _Problem(self._scale(day, risk) * signal, risk, universe, held, halted, ceiling, cost, self.settings)
         weights, outcome = problem.solve(self.settings.max_turnover), "solved"
         if weights is None:
             weights, outcome = problem.solve(1.0), "turnover_lifted"
@@ -81,7 +79,9 @@ class Optimizer:
             returns = self.returns[then, stocks]
             known = ~np.isnan(returns)
             if signal[known].any():
-                self.slopes.append(signal[known] @ (returns[known] - returns[known].mean()) / np.sum(signal[known] ** 2))
+                self.slopes.append(
+                    signal[known] @ (returns[known] - returns[known].mean()) / np.sum(signal[known] ** 2)
+                )
         prior = settings.prior_ic * np.sqrt(risk.specific.mean() * settings.horizon)
         return max((prior * settings.prior_days + sum(self.slopes)) / (settings.prior_days + len(self.slopes)), 0.0)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from resgat.backtest import ledger, statistics
-from resgat.backtest.benchmarks import index_nav
+from resgat.backtest.benchmarks import index_returns
 from resgat.backtest.portfolio import Portfolio
 from resgat.backtest.statistics import annual_mean, interval, periods_a_year
 
@@ -19,10 +19,10 @@ def turnover(portfolio: Portfolio) -> np.ndarray:
 
 
 def summary(portfolio: Portfolio, universe: np.ndarray) -> dict[str, Any]:
-    periods, index = periods_a_year(portfolio.venue.dates), index_nav(portfolio.venue)
+    periods, index = periods_a_year(portfolio.venue.dates), index_returns(portfolio.venue)
     return statistics.performance(portfolio.returns, universe, periods) | {
         "gross_annual_excess": float(annual_mean(portfolio.gross_returns - universe, periods)),
-        "annual_excess_over_index": float(annual_mean(portfolio.returns - np.diff(index) / index[:-1], periods)),
+        "annual_excess_over_index": float(annual_mean(portfolio.returns - index, periods)),
         "turnover": float(turnover(portfolio).mean()),
         "blocked_orders": dict(zip(ledger.REASONS, portfolio.track.blocked.sum(axis=0).tolist(), strict=True)),
     }
@@ -57,7 +57,9 @@ def break_even_bp(portfolio: Portfolio, universe: np.ndarray) -> float:
     return float(statistics.ratio(np.mean(portfolio.gross_returns - universe), 2 * turnover(portfolio).mean()) * 1e4)
 
 
-def capacity(portfolio: Portfolio, universe: np.ndarray, sizes: Sequence[float], impact: float) -> list[dict[str, float]]:
+def capacity(
+    portfolio: Portfolio, universe: np.ndarray, sizes: Sequence[float], impact: float
+) -> list[dict[str, float]]:
     """The same targets in accounts of other sizes, with market impact."""
     rows = []
     for size in sizes:

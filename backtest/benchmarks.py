@@ -22,3 +22,8 @@ def index_nav(venue: Venue) -> np.ndarray:
     """The index relative to the close before the first fills; missing where its file does not reach."""
     closes = venue.panel.benchmark[venue.days.start : venue.days.stop]
     return closes / closes[0]
+
+
+def index_returns(venue: Venue) -> np.ndarray:
+    nav = index_nav(venue)
+    return np.diff(nav) / nav[:-1]

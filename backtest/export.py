@@ -34,9 +34,16 @@ def to_vectorbt(venue: Venue, borrowing: np.ndarray, details: dict[str, np.ndarr
     }
     held = np.flatnonzero(filled.any(axis=0)) if filled.any() else [0]
     symbols = [venue.panel.symbols[stock] for stock in held]
-    frames = {name: pd.DataFrame(table[:, held], pd.DatetimeIndex(venue.dates), symbols) for name, table in tables.items()}
+    frames = {
+        name: pd.DataFrame(table[:, held], pd.DatetimeIndex(venue.dates), symbols) for name, table in tables.items()
+    }
     if borrowing.any():  # Fees need an order to ride on: a worthless one, in a column of its own.
-        token = {"close": NEXT_TO_NOTHING, "size": 1.0 * (borrowing > 0), "price": NEXT_TO_NOTHING, "fixed_fees": borrowing}
+        token = {
+            "close": NEXT_TO_NOTHING,
+            "size": 1.0 * (borrowing > 0),
+            "price": NEXT_TO_NOTHING,
+            "fixed_fees": borrowing,
+        }
         frames = {name: frame.assign(**{"(borrowing)": token[name]}) for name, frame in frames.items()}
     return vectorbt.Portfolio.from_orders(
         **frames, init_cash=venue.terms.capital, cash_sharing=True, call_seq="auto", direction="both", freq="1D"

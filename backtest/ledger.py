@@ -78,7 +78,9 @@ def size_orders(tape: Tape, terms: Terms, day: int, book: Book, targets: np.ndar
         if targets[i] == 0 or not member[i]:
             orders[i] -= shares[i]
         elif rebalance:
-            orders[i] = _to_lots(targets[i] * value / close[i] - shares[i], shares[i], minimum[i], step[i], terms.whole_lots)
+            orders[i] = _to_lots(
+                targets[i] * value / close[i] - shares[i], shares[i], minimum[i], step[i], terms.whole_lots
+            )
     return orders
 
 
@@ -133,7 +135,10 @@ def _admit(tape: Tape, terms: Terms, day: int, book: Book, journal: Journal) -> 
             reason[i] = LIMIT_DOWN
         elif terms.volume_share and abs(order) > terms.volume_share * volume[i]:
             most = np.copysign(terms.volume_share * volume[i], order)
-            filled[i], reason[i] = _to_lots(most, shares[i], tape.min_lot[i], tape.lot_step[i], terms.whole_lots), VOLUME
+            filled[i], reason[i] = (
+                _to_lots(most, shares[i], tape.min_lot[i], tape.lot_step[i], terms.whole_lots),
+                VOLUME,
+            )
         else:
             filled[i] = order
         if filled[i] < 0:
@@ -189,7 +194,14 @@ def _ration(tape: Tape, terms: Terms, day: int, book: Book, journal: Journal, st
 
 @kernel
 def _affordable(
-    tape: Tape, terms: Terms, day: int, stocks: np.ndarray, held: np.ndarray, least: np.ndarray, most: np.ndarray, budget: float
+    tape: Tape,
+    terms: Terms,
+    day: int,
+    stocks: np.ndarray,
+    held: np.ndarray,
+    least: np.ndarray,
+    most: np.ndarray,
+    budget: float,
 ) -> np.ndarray:
     """Purchases between `least` and `most` that fit the budget: cut in proportion, then topped up in whole lots."""
     if (least == most).all():
@@ -205,7 +217,9 @@ def _affordable(
         share *= max((budget - committed) / (outlays.sum() - committed) - margin, 0.0)
         margin *= 10  # Minimum commissions do not shrink with the order, so each round cuts a little deeper.
         for n in range(len(stocks)):
-            granted[n] = _to_lots(least[n] + share * (most[n] - least[n]), held[n], minimum[n], lot[n], terms.whole_lots)
+            granted[n] = _to_lots(
+                least[n] + share * (most[n] - least[n]), held[n], minimum[n], lot[n], terms.whole_lots
+            )
         outlays = _outlays(tape, terms, day, stocks, granted)
     if terms.whole_lots:  # Rounding down frees cash, and would otherwise cancel every order of a single lot.
         left = budget - outlays.sum()

@@ -56,7 +56,9 @@ def trade(venue: Venue, scores: np.ndarray, allocator: Allocator) -> Portfolio:
             if not np.isfinite(standing).all():
                 raise InputError(f"The allocator gave a weight that is not a number on {venue.dates[day]}.")
             if standing.min() < 0 and not venue.market.shorts:
-                raise InputError(f"The market '{venue.market.name}' allows no short positions. Use a long-only allocator.")
+                raise InputError(
+                    f"The market '{venue.market.name}' allows no short positions. Use a long-only allocator."
+                )
         if day + 1 < len(scores):
             orders = ledger.size_orders(tape, terms, day, book, standing, bool(due[day]))
             ledger.step(tape, terms, day + 1, book, orders, journal)

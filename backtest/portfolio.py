@@ -119,7 +119,13 @@ class Portfolio:
 
 @kernel
 def _replay(
-    tape: Tape, terms: Terms, due: np.ndarray, starts: np.ndarray, stocks: np.ndarray, weights: np.ndarray, details: np.ndarray
+    tape: Tape,
+    terms: Terms,
+    due: np.ndarray,
+    starts: np.ndarray,
+    stocks: np.ndarray,
+    weights: np.ndarray,
+    details: np.ndarray,
 ) -> Track:
     """The daily loop for targets that are already known. It writes `details` unless that is empty."""
     days, width = tape.close.shape
@@ -132,7 +138,9 @@ def _replay(
             standing[:] = 0.0
             for n in range(starts[day - 1], starts[day]):
                 standing[stocks[n]] = weights[n]
-        ledger.step(tape, terms, day, book, ledger.size_orders(tape, terms, day - 1, book, standing, due[day - 1]), journal)
+        ledger.step(
+            tape, terms, day, book, ledger.size_orders(tape, terms, day - 1, book, standing, due[day - 1]), journal
+        )
         value[day], cash[day] = ledger.net_value(tape, day, book), book.cash[ledger.BALANCE]
         for kind, cost in enumerate(journal.costs):
             costs[day, kind] = cost
@@ -142,7 +150,15 @@ def _replay(
             if reason[i] != ledger.FILLED:
                 blocked[day, reason[i]] += 1
         for i in range(details.shape[2]):
-            row = book.shares[i], journal.ordered[i], filled[i], price[i], journal.fees[i], float(reason[i]), journal.fraction[i]
+            row = (
+                book.shares[i],
+                journal.ordered[i],
+                filled[i],
+                price[i],
+                journal.fees[i],
+                float(reason[i]),
+                journal.fraction[i],
+            )
             for column, cell in enumerate(row):
                 details[column, day, i] = cell
     return Track(value, cash, traded, costs, blocked)

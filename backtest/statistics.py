@@ -87,7 +87,13 @@ def by_period(dates: np.ndarray, returns: np.ndarray, universe: np.ndarray, turn
             figures = performance(returns[days], universe[days], periods)
             own, theirs = figures["final_nav"] - 1, float(compound(universe[days])[-1] - 1)
             rows.append(
-                {"period": str(label), "days": int(days.sum()), "return": own, "universe": theirs, "excess": own - theirs}
+                {
+                    "period": str(label),
+                    "days": int(days.sum()),
+                    "return": own,
+                    "universe": theirs,
+                    "excess": own - theirs,
+                }
                 | {name: figures[name] for name in ("volatility", "sharpe", "max_drawdown", "information_ratio")}
                 | {"turnover": float(turnover[days].mean())}
             )

@@ -89,7 +89,9 @@ def open_venue(panel: Panel, days: range, trading: TradingSettings, costs: CostS
         borrow=costs.borrow_bp / 1e4,
         volume_share=trading.volume_share,
     )
-    return Venue(panel, days, market, trading, _tape(panel, slice(days.start, days.stop), market, trading, costs), terms)
+    return Venue(
+        panel, days, market, trading, _tape(panel, slice(days.start, days.stop), market, trading, costs), terms
+    )
 
 
 def _tape(panel: Panel, span: slice, market: Market, trading: TradingSettings, costs: CostSettings) -> Tape:

@@ -49,6 +49,12 @@ def read_folder(folder: str | Path) -> MarketData:
     return MarketData(bars, **{name: checks[name](read_table(file), str(file)) for name, file in files.items() if file})
 
 
+def files_of(path: Path) -> list[Path]:
+    """The files that `read_folder` reads."""
+    found = (_find(path, name) for name in ("bars", "members", "benchmark", "extras"))
+    return [file for file in found if file] if path.is_dir() else [path]
+
+
 def read_scores(path: Path) -> pl.DataFrame:
     """Someone else's signal: `date, symbol, score`."""
     scores = conform(read_table(path), {**KEYS, "score": pl.Float64}, [*KEYS, "score"], str(path))

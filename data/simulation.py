@@ -21,6 +21,8 @@ PERSISTENCE = 0.85
 
 
 class SimulationSettings(Settings):
+    seed: int = Field(0, ge=0)
+    """The market's own, so that changing the models' `seed` leaves it as it is."""
     stocks: int = Field(150, ge=10, le=20_000)
     days: int = Field(1000, ge=30, le=10_000)
     start: date = date(2016, 1, 4)
@@ -43,8 +45,8 @@ class Simulation:
     """`date, symbol, own, neighbours`: the planted signals, which move the next day's return."""
 
 
-def simulate(settings: SimulationSettings, seed: int = 0) -> Simulation:
-    rng = np.random.default_rng(seed)
+def simulate(settings: SimulationSettings) -> Simulation:
+    rng = np.random.default_rng(settings.seed)
     days, stocks = shape = settings.days, settings.stocks
     dates = np.busday_offset(np.datetime64(settings.start), np.arange(days), roll="forward")
     symbols = [f"{(600000, 1, 300001)[n % 3] + n // 3:06}.{('SH', 'SZ', 'SZ')[n % 3]}" for n in range(stocks)]

@@ -44,7 +44,9 @@ def read_table(path: Path) -> pl.DataFrame:
         return pl.read_csv(io.StringIO(text), separator=separator, infer_schema=False)
     except (pl.exceptions.PolarsError, OSError) as error:
         reason = str(error).splitlines()[0]
-        raise InputError(f"{path} cannot be read ({reason}). Save it as Parquet, or CSV with one header row.") from error
+        raise InputError(
+            f"{path} cannot be read ({reason}). Save it as Parquet, or CSV with one header row."
+        ) from error
 
 
 def as_polars(frame: Any) -> pl.DataFrame:
@@ -131,5 +133,7 @@ def _cast(column: pl.Series, kind: type[pl.DataType], source: str) -> pl.Series:
     unread = unread.filter(~text.gather(unread).str.to_lowercase().is_in(MISSING))
     if len(unread):
         row = unread[0]
-        raise InputError(f"{source}, data row {row + 1}, column '{column.name}': '{text[row]}' is not {EXPECTED[kind]}.")
+        raise InputError(
+            f"{source}, data row {row + 1}, column '{column.name}': '{text[row]}' is not {EXPECTED[kind]}."
+        )
     return typed

@@ -133,7 +133,9 @@ class _Builder(NamedTuple):
             return Node(name)
         if match := re.fullmatch(r"adv(\d+)", name):
             return derive("mean", Node("volume"), _window(constant(float(match[1])), 1, token))
-        raise _Mistake(f"'{token}' is not an input. {suggest(name, [*INPUTS, *GROUPINGS, *self.columns, 'adv20'])}", token)
+        raise _Mistake(
+            f"'{token}' is not an input. {suggest(name, [*INPUTS, *GROUPINGS, *self.columns, 'adv20'])}", token
+        )
 
     def _call(self, token: Token, arguments: list, depth: int) -> Node:
         name = token.lower()
@@ -149,7 +151,7 @@ class _Builder(NamedTuple):
         ]
         if name in ("min", "max") and not nodes[1].name:
             if nodes[1].number < 1:
-                raise _Mistake(f"a number here is a window. To bound a value, write x < 0 ? x : 0.", arguments[1])
+                raise _Mistake("a number here is a window. To bound a value, write x < 0 ? x : 0.", arguments[1])
             name, signature = f"ts_{name}", "xd"
         if "g" in signature and nodes[-1].name not in GROUPINGS:
             raise _Mistake("give IndClass.sector, IndClass.industry or IndClass.subindustry.", arguments[-1])
@@ -159,7 +161,9 @@ class _Builder(NamedTuple):
             if name in DERIVED:
                 node = derive(name, *nodes)
             else:
-                node = apply(name, *nodes[:-1], window=int(nodes[-1].number)) if "d" in signature else apply(name, *nodes)
+                node = (
+                    apply(name, *nodes[:-1], window=int(nodes[-1].number)) if "d" in signature else apply(name, *nodes)
+                )
         except _Mistake as mistake:
             raise _Mistake(mistake.args[0], arguments[-1]) from None
         if node.size > MAX_NODES:

@@ -140,7 +140,9 @@ def ts_rank(values: np.ndarray, window: int, out: np.ndarray) -> None:
         halves[:] = 1
         for slot in range(window):
             for i in range(stocks):
-                halves[i] += (one if recent[slot, i] < today[i] else zero) + (one if recent[slot, i] <= today[i] else zero)
+                halves[i] += (one if recent[slot, i] < today[i] else zero) + (
+                    one if recent[slot, i] <= today[i] else zero
+                )
         for i in range(stocks):
             out[day, i] = np.float64(halves[i]) / (2 * window) if present[i] >= window else np.nan
 

@@ -22,7 +22,7 @@ class Model(NamedTuple):
 
     def settings(self, config: Any) -> Settings | None:
         settings = getattr(config, self.section) if self.section else None
-        return settings.model_copy(update={"graph": self.graph}) if settings and self.graph else settings
+        return settings.changed(graph=self.graph) if settings and self.graph else settings
 
 
 def _load(module: str, name: str) -> Any:
@@ -40,7 +40,11 @@ def _network(module: str, name: str, graph: str | None = None) -> Model:
 MODELS = {
     "resgat": _network("networks", "ResGAT"),
     "gat": _network("networks", "GAT"),
-    **{f"{name.lower()}-{graph}": _network("networks", name, graph) for name in ("ResGAT", "GAT") for graph in get_args(Graph)},
+    **{
+        f"{name.lower()}-{graph}": _network("networks", name, graph)
+        for name in ("ResGAT", "GAT")
+        for graph in get_args(Graph)
+    },
     "mlp": _network("networks", "MLP"),
     "gru": _network("recurrent", "GRU"),
     "lstm": _network("recurrent", "LSTM"),

@@ -88,6 +88,8 @@ class Dataset:
         if len(samples.x):
             values = np.asarray(predictor.predict(samples), np.float64)
             if values.shape != samples.y.shape:
-                raise InputError(f"predict returned the shape {values.shape}. Return one score a row: {samples.y.shape}.")
+                raise InputError(
+                    f"predict returned the shape {values.shape}. Return one score a row: {samples.y.shape}."
+                )
             scores[samples.day - days.start, samples.stock] = np.where(np.isfinite(values), values, np.nan)
         return scores

@@ -40,7 +40,9 @@ class NetworkPredictor:
     def fit(self, train: Samples, valid: Samples) -> None:
         batch = self._batcher(train)
         with _threads_for_each(len(self.seeds)):
-            in_threads(lambda n: self._train(self.networks[n], self.seeds[n], batch, train, valid), range(len(self.seeds)))
+            in_threads(
+                lambda n: self._train(self.networks[n], self.seeds[n], batch, train, valid), range(len(self.seeds))
+            )
 
     @torch.no_grad()
     def predict(self, samples: Samples) -> np.ndarray:
@@ -85,13 +87,17 @@ class NetworkPredictor:
             order = shuffler.permutation(len(days))
             for start in range(0, len(days), settings.batch_days):
                 optimiser.zero_grad()
-                self._loss(network, batch(train, [days[n] for n in order[start : start + settings.batch_days]])).backward()
+                self._loss(
+                    network, batch(train, [days[n] for n in order[start : start + settings.batch_days]])
+                ).backward()
                 optimiser.step()
                 steps += 1
                 with torch.no_grad():
                     torch._foreach_lerp_(averaged, weights, 1 / min(steps, memory))  # type: ignore[arg-type]
             if not all(weight.isfinite().all() for weight in averaged):
-                raise InputError("Training diverged. End `preprocess` with a normalise step, or lower the learning rate.")
+                raise InputError(
+                    "Training diverged. End `preprocess` with a normalise step, or lower the learning rate."
+                )
             if checks:
                 loss = np.mean([self._loss(average, batch(valid, [rows])).item() for rows in checks])
                 if loss < best_loss:
@@ -120,7 +126,9 @@ class NetworkPredictor:
             return torch.from_numpy(parts[0] if len(parts) == 1 else np.concatenate(parts, axis)).to(self.device)
 
         def batch(samples: Samples, days: list[slice]) -> Batch:
-            x = [samples.history(rows, self.settings.lookback) if network.recurrent else samples.x[rows] for rows in days]
+            x = [
+                samples.history(rows, self.settings.lookback) if network.recurrent else samples.x[rows] for rows in days
+            ]
             sizes = [len(part) for part in x]
             places = [(int(samples.day[rows.start]), samples.stock[rows]) for rows in days]
             groups = edges = None

@@ -70,7 +70,9 @@ class XGBoost:
     def fit(self, train: Samples, valid: Samples) -> None:
         def table(samples: Samples, reference: xgboost.DMatrix | None = None) -> xgboost.DMatrix:
             labels, weights = np.nan_to_num(samples.y), samples.labelled.astype(np.float32)
-            return xgboost.QuantileDMatrix(samples.x, labels, weight=weights, ref=reference, max_bin=BINS, nthread=cores())
+            return xgboost.QuantileDMatrix(
+                samples.x, labels, weight=weights, ref=reference, max_bin=BINS, nthread=cores()
+            )
 
         # Bin edges from a sample of the days: finding them on every row takes longer than the boosting.
         stride = max(1, len(train.x) // 50_000)

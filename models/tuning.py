@@ -21,7 +21,9 @@ def tuning_folds(
     try:
         return [fold_for(range(start, start + settings.fold_days), dates, first_day, reach, split) for start in starts]
     except InputError as error:
-        raise InputError("The history before the test is too short to tune on. Lower tuning.folds or fold_days.") from error
+        raise InputError(
+            "The history before the test is too short to tune on. Lower tuning.folds or fold_days."
+        ) from error
 
 
 def search(

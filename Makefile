@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+STAGES := data factors models backtest allocation reports pipeline
+
+# make would otherwise read a $ in a path, and the shell the rest.
+export RESGAT_MAKE_DATA := $(value DATA)
+export RESGAT_MAKE_CONFIG := $(value CONFIG)
+unexport DATA CONFIG
+
+.PHONY: backtest test setup lint bench pins
+
+backtest: setup
+	@$(BIN)/resgat backtest $${RESGAT_MAKE_CONFIG:+"$$RESGAT_MAKE_CONFIG"} $${RESGAT_MAKE_DATA:+--data "$$RESGAT_MAKE_DATA"}
+
+test: setup
+	$(BIN)/pytest
+
+setup: .venv/.installed
+
+.venv/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "resgat needs Python 3.11 or later: set PYTHON=...")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[vectorbt,dev]'
+	touch $@
+
+# mypy and import-linter do not follow the package mapping, so they read a tree of links.
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	@mkdir -p build/types/resgat
+	@ln -sf ../../../namespace/__init__.py $(addprefix ../../../,$(STAGES)) build/types/resgat/
+	$(BIN)/mypy
+	PYTHONPATH=build/types $(BIN)/lint-imports
+
+bench: setup
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	$(BIN)/python -m benchmarks $${RESGAT_MAKE_DATA:+--data "$$RESGAT_MAKE_DATA"}
+
+# Pin what is installed. A local label such as +cpu is left out, so that any build of that version will do.
+pins:
+	$(BIN)/pip list --format freeze --exclude resgat --exclude pip --exclude setuptools | sed 's/+.*//' > constraints.txt

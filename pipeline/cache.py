@@ -1,0 +1,76 @@
+"""Stage results on disk, each under a hash of its inputs, its settings and the code that made it."""
+
+import hashlib
+import json
+import re
+import shutil
+import tempfile
+from collections.abc import Callable
+from functools import cache
+from importlib.metadata import version
+from importlib.resources import files
+from pathlib import Path
+
+import numpy as np
+from pydantic_core import to_jsonable_python
+
+LIBRARIES = ["resgat", "numpy", "numba", "polars", "torch", "lightgbm", "xgboost", "scikit-learn", "clarabel"]
+ENTRY = re.compile(r"[a-z]+-[0-9a-f]{32}(\..+)?")
+
+
+def key_of(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(to_jsonable_python(parts, fallback=repr)).encode()).hexdigest()[:32]
+
+
+def file_key(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def array_key(array: np.ndarray) -> str:
+    return hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()
+
+
+@cache
+def versions() -> dict[str, str]:
+    return {library: version(library) for library in LIBRARIES}
+
+
+@cache
+def code_key(*packages: str) -> str:
+    """Changes with the source of these packages of ours, and with the version of any numerical library."""
+    folders = [Path(str(files(f"resgat.{package}"))) for package in packages]
+    sources = [file for folder in folders for file in sorted(folder.rglob("*")) if file.suffix in (".py", ".toml")]
+    return key_of(versions(), [file_key(file) for file in sources])
+
+
+class Cache:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.used: set[Path] = set()
+
+    def entry(self, stage: str, key: str, write: Callable[[Path], object]) -> Path:
+        """The entry's folder. A new one is filled by `write` under another name, so it appears whole or not at all."""
+        folder = self.root / f"{stage}-{key}"
+        if not folder.is_dir():
+            self.root.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(prefix=f"{folder.name}.", dir=self.root) as scratch:
+                (draft := Path(scratch) / "entry").mkdir()
+                write(draft)
+                try:
+                    draft.rename(folder)
+                except OSError:
+                    if not folder.is_dir():  # Otherwise another run has just finished the same work.
+                        raise
+        folder.touch()
+        self.used.add(folder)
+        return folder
+
+    def prune(self, gigabytes: float) -> None:
+        """Delete the longest-unused entries past the size. Those of this run stay."""
+        entries = [folder for folder in self.root.glob("*") if ENTRY.fullmatch(folder.name)]
+        size = 0
+        for folder in sorted(entries, key=lambda folder: folder.stat().st_mtime, reverse=True):
+            size += sum(file.stat().st_size for file in folder.rglob("*"))
+            if size > gigabytes * 1e9 and folder not in self.used:
+                shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,134 @@
+"""The whole config. Its defaults are the preset `default`."""
+
+import re
+from pathlib import Path
+
+from pydantic import Field, ValidationError, ValidationInfo, field_validator, model_validator
+
+from resgat.allocation.catalogue import ALLOCATORS
+from resgat.allocation.optimizer import OptimizerSettings
+from resgat.allocation.rules import BufferSettings, DropoutSettings, PickSettings, TopSettings
+from resgat.backtest.deciles import LAYERS
+from resgat.backtest.settings import CostSettings, TradingSettings
+from resgat.data.errors import suggest
+from resgat.data.settings import Settings
+from resgat.data.simulation import SimulationSettings
+from resgat.factors.features import FactorSettings
+from resgat.factors.preprocessing import Drop, Fill, Normalise, Step, Winsorise
+from resgat.models.catalogue import ENSEMBLE, MODELS, SKLEARN, find_model
+from resgat.models.labels import LabelSettings
+from resgat.models.settings import (
+    EnsembleSettings,
+    NetworkSettings,
+    RidgeSettings,
+    SklearnSettings,
+    TreeSettings,
+    TuningSettings,
+)
+from resgat.models.splits import SplitSettings
+
+EXTERNAL = "external"
+DECILES = [f"D{layer + 1}" for layer in range(LAYERS)]
+
+
+class Config(Settings):
+    seed: int = Field(0, ge=0, lt=2**31)
+    data: Path | None = None
+    """A data folder. Unset: the simulated market."""
+    scores: Path | None = None
+    """A file of `date, symbol, score`, backtested as the model `external` in place of any training."""
+    models: list[str] = Field(["resgat", "gat", "mlp", "xgboost", "lightgbm", "ridge"], min_length=1)
+    allocators: list[str] = Field(["optimizer", "buffer", "top"], min_length=1)
+    headline: str | None = None
+    """The portfolio that the report leads with. Unset: the first model with the first allocator."""
+    cache: Path = Path("runs/.cache")
+    cache_gb: float = Field(10.0, ge=0)
+    """Past this size, the entries that have gone longest unused are deleted."""
+
+    simulation: SimulationSettings = SimulationSettings()
+    factors: FactorSettings = FactorSettings()
+    preprocess: list[Step] = [Drop(), Winsorise(), Fill(), Normalise()]
+    label: LabelSettings = LabelSettings()
+    split: SplitSettings = SplitSettings()
+    network: NetworkSettings = NetworkSettings()
+    lightgbm: TreeSettings = TreeSettings()
+    xgboost: TreeSettings = TreeSettings()
+    ridge: RidgeSettings = RidgeSettings()
+    sklearn: SklearnSettings = SklearnSettings()
+    ensemble: EnsembleSettings = EnsembleSettings()
+    tuning: TuningSettings = TuningSettings()
+    trading: TradingSettings = TradingSettings()
+    costs: CostSettings = CostSettings()
+    top: TopSettings = TopSettings()
+    buffer: BufferSettings = BufferSettings()
+    dropout: DropoutSettings = DropoutSettings()
+    long_short: PickSettings = PickSettings()
+    optimizer: OptimizerSettings = OptimizerSettings()
+
+    @property
+    def model_names(self) -> list[str]:
+        return [EXTERNAL] if self.scores else self.models
+
+    @property
+    def headline_name(self) -> str:
+        return self.headline or f"{self.model_names[0]}/{self.allocators[0]}"
+
+    @field_validator("models")
+    @classmethod
+    def _known_models(cls, names: list[str], info: ValidationInfo) -> list[str]:
+        own = info.context or ()
+        for name in own:
+            if name in (*MODELS, ENSEMBLE) or not re.fullmatch(r"[A-Za-z][\w-]*", name, re.ASCII):
+                raise ValueError(f"your model cannot be named '{name}'. Use a new name of letters, digits, - and _.")
+        names = list(dict.fromkeys([*names, *own]))
+        for name in names:
+            if name not in (*own, ENSEMBLE):
+                find_model(name)
+        if ENSEMBLE in names and len(names) < 3:
+            raise ValueError("an ensemble needs two other models. Add them.")
+        return names
+
+    @field_validator("allocators")
+    @classmethod
+    def _known_allocators(cls, names: list[str]) -> list[str]:
+        for name in names:
+            if name not in ALLOCATORS:
+                raise ValueError(f"'{name}' is not an allocator. {suggest(name, ALLOCATORS)}")
+        return list(dict.fromkeys(names))
+
+    @model_validator(mode="after")
+    def _headline_is_run(self) -> "Config":
+        portfolios = [f"{model}/{name}" for model in self.model_names for name in [*self.allocators, *DECILES]]
+        if self.headline_name not in portfolios:
+            raise ValueError(f"the headline '{self.headline}' is not run. {suggest(self.headline_name, portfolios)}")
+        return self
+
+    @model_validator(mode="after")
+    def _edges_are_given(self) -> "Config":
+        graphs = [
+            MODELS[name].graph or self.network.graph for name in self.model_names if name in MODELS and "gat" in name
+        ]
+        if "edges" in graphs and not self.network.edges:
+            raise ValueError("the graph 'edges' needs a file. Set network.edges.")
+        return self
+
+    @model_validator(mode="after")
+    def _regressors_exist(self) -> "Config":
+        for name in self.model_names:
+            if name.startswith(SKLEARN):
+                find_model(name).build(self.sklearn, 0, self.seed)
+        return self
+
+    @model_validator(mode="after")
+    def _tunable(self) -> "Config":
+        sections = {model.section for model in MODELS.values() if model.section} | {"sklearn"}
+        for section, keys in self.tuning.space.items():
+            if section not in sections:
+                raise ValueError(f"tuning.space: '{section}' is not a model's section. {suggest(section, sections)}")
+            for key, values in keys.items():
+                for value in values if isinstance(values, list) else (values.low, values.high):
+                    try:
+                        getattr(self, section).changed(**{key: value})
+                    except ValidationError as error:
+                        raise ValueError(f"tuning.space.{section}.{key}: {error.errors()[0]['msg']}") from None
+        return self

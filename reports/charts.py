@@ -1,0 +1,118 @@
+"""Charts as SVG, with their text left as text for the PDF to set."""
+
+import io
+from collections.abc import Callable, Mapping, Sequence
+from functools import wraps
+from typing import ParamSpec
+
+import matplotlib
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from resgat.backtest.statistics import drawdowns
+
+P = ParamSpec("P")
+
+WIDTH = 6.85
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+PALETTE = ["#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#B8A600"]
+GREY = "#8A8A8A"
+STYLE: dict = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "resgat",
+    "text.parse_math": False,
+    "font.size": 7,
+    "axes.titlesize": 8,
+    "axes.titlelocation": "left",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.xmargin": 0.01,
+    "axes.formatter.useoffset": False,
+    "grid.color": "#E8E8E8",
+    "legend.frameon": False,
+    "lines.linewidth": 1.0,
+}
+
+
+def _as_svg(draw: Callable[P, Figure]) -> Callable[P, str]:
+    @wraps(draw)
+    def render(*args: P.args, **kwargs: P.kwargs) -> str:
+        with matplotlib.rc_context(STYLE), io.StringIO() as text:
+            draw(*args, **kwargs).savefig(text, format="svg", metadata={"Date": None})
+            return text.getvalue()
+
+    return render
+
+
+def _panels(rows: int, columns: int, height: float) -> tuple[Figure, list[Axes]]:
+    figure = Figure((WIDTH, height), layout="constrained")
+    panels = list(figure.subplots(rows, columns, squeeze=False).flat)
+    for axes in panels:
+        locator = AutoDateLocator(minticks=2, maxticks=10 if columns == 1 else 5)
+        axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator, show_offset=False))
+    return figure, panels
+
+
+def _benchmarks(axes: Axes, nav: pl.DataFrame) -> None:
+    axes.plot(nav["date"], nav["universe"], color="black", label="Universe")
+    if nav["benchmark"].count():
+        axes.plot(nav["date"], nav["benchmark"], color=GREY, linestyle="--", label="Index")
+
+
+@_as_svg
+def headline(name: str, nav: pl.DataFrame) -> Figure:
+    figure, (top, bottom) = _panels(2, 1, 4.3)
+    top.plot(nav["date"], nav["nav"], color=PALETTE[0], linewidth=1.4, label=name)
+    _benchmarks(top, nav)
+    top.set_title("NAV after costs")
+    top.legend(ncols=3)
+    bottom.plot(nav["date"], nav["nav"] / nav["universe"] - 1, color=PALETTE[0])
+    bottom.set_title("NAV relative to the universe")
+    bottom.yaxis.set_major_formatter(PercentFormatter(1))
+    return figure
+
+
+@_as_svg
+def models(title: str, navs: Mapping[str, pl.DataFrame]) -> Figure:
+    figure, (axes,) = _panels(1, 1, 2.6)
+    for n, (name, nav) in enumerate(navs.items()):
+        style = ("-", "--", ":")[n // len(PALETTE) % 3]
+        axes.plot(nav["date"], nav["nav"], color=PALETTE[n % len(PALETTE)], linestyle=style, label=name)
+    _benchmarks(axes, nav)
+    axes.set_title(title)
+    figure.legend(loc="outside right center")
+    return figure
+
+
+@_as_svg
+def underwater(name: str, nav: pl.DataFrame) -> Figure:
+    figure, (axes,) = _panels(1, 1, 1.9)
+    axes.fill_between(
+        nav["date"], -drawdowns(nav["nav"].to_numpy()), color=PALETTE[0], alpha=0.45, linewidth=0, label=name
+    )
+    axes.plot(nav["date"], -drawdowns(nav["universe"].to_numpy()), color="black", linewidth=0.7, label="Universe")
+    axes.set_title("Drawdown from the last peak")
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    figure.legend(loc="outside upper right", ncols=2)
+    return figure
+
+
+@_as_svg
+def deciles(model: str, curves: pl.DataFrame) -> Figure:
+    figure, panels = _panels(1, 2, 2.05)
+    layers = curves.partition_by("decile", as_dict=True)
+    colours: Sequence = [*matplotlib.colormaps["viridis"](np.linspace(0.95, 0, len(layers) - 1)), PALETTE[3]]
+    for axes, (column, title) in zip(panels, {"gross": "before", "net": "after"}.items(), strict=True):
+        for ((name,), curve), colour in zip(layers.items(), colours, strict=True):
+            axes.plot(
+                curve["date"], curve[column], color=colour, linestyle="--" if name == "spread" else "-", label=name
+            )
+        axes.set_title(f"{model}: NAV {title} costs")
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center", labelspacing=0.25)
+    return figure

@@ -1,0 +1,48 @@
+"""A run folder as the reports read it, and the formats of its figures."""
+
+import json
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+UNDEFINED = "n/a"
+
+
+class StoredRun:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.about: dict[str, Any] = json.loads((folder / "run.json").read_bytes())
+        self.metrics: dict[str, Any] = json.loads((folder / "metrics.json").read_bytes())
+        self.config = tomllib.loads((folder / "config.toml").read_text(encoding="utf-8"))
+        self.headline: str = self.metrics["headline"]
+        self.models: list[str] = list(self.metrics["models"])
+
+    def has(self, table: str) -> bool:
+        return (self.folder / f"{table}.parquet").exists()
+
+    def table(self, name: str, **equal: str) -> pl.DataFrame:
+        return pl.scan_parquet(self.folder / f"{name}.parquet", glob=False).filter(True, **equal).collect()
+
+    @property
+    def warnings(self) -> list[str]:
+        """Why the figures could not have been earned. Every page carries them."""
+        trading = self.config["trading"]
+        reasons = {
+            "SIMULATED MARKET: these figures say nothing about real returns.": self.about["simulated"],
+            "This protocol cannot be traded: it fills at the close that made the score.": trading["fill"]
+            == "same_close",
+            "Price limits are ignored: some of these orders could not be traded.": (
+                not trading["price_limits"] and self.about["market"] == "cn"
+            ),
+        }
+        return [reason for reason, applies in reasons.items() if applies]
+
+
+def percent(value: float | None, digits: int = 1) -> str:
+    return UNDEFINED if value is None else f"{value:z.{digits}%}"
+
+
+def number(value: float | None, digits: int = 2) -> str:
+    return UNDEFINED if value is None else f"{value:z,.{digits}f}"
