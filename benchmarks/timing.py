@@ -1,0 +1,44 @@
+"""Measuring, shared by the benchmarks."""
+
+import os
+import subprocess
+import time
+from typing import NamedTuple
+
+
+class Result(NamedTuple):
+    job: str
+    ours: str
+    against: str
+    target: str
+    met: bool
+
+
+def best_times(*jobs, repeats=3):
+    """Each job's best time in seconds, after one call to warm up. Jobs take turns, so that drift hits all alike."""
+    times = [[] for _ in jobs]
+    for _ in range(repeats + 1):
+        for job, taken in zip(jobs, times, strict=True):
+            started = time.perf_counter()
+            job()
+            taken.append(time.perf_counter() - started)
+    return [min(taken[1:]) for taken in times]
+
+
+def ratio(job, ours, peer, theirs, target):
+    against = f"{peer}: {duration(theirs)}, {theirs / ours:.1f}x"
+    return Result(job, duration(ours), against, f"{target:g}x", theirs / ours >= target)
+
+
+def duration(seconds):
+    return f"{seconds * 1e3:.3g} ms" if seconds < 1 else f"{seconds:.3g} s" if seconds < 100 else f"{seconds:.0f} s"
+
+
+def command(arguments, **environment):
+    """A command's seconds and peak gigabytes."""
+    started = time.perf_counter()
+    process = subprocess.Popen(arguments, env=os.environ | environment, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"{arguments} failed")
+    return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9

@@ -1,0 +1,120 @@
+from datetime import date
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from polars.testing import assert_frame_equal
+
+from resgat.data import SimulationSettings, simulate
+from resgat.factors import compute, engine
+from resgat.factors.features import SETS, formula_set
+from resgat.factors.formula import parse
+from resgat.factors.operators import OPERATORS
+from tests.build import bars_of, cut, scramble
+from tests.factors.literal import Literal
+
+SHIPPED = {name: formula for set_name in SETS for name, formula in formula_set(set_name).items()}
+
+
+def agree(found, expected):
+    return np.isclose(found, expected, rtol=1e-6, atol=1e-8, equal_nan=True)
+
+
+@pytest.fixture(scope="module")
+def awkward():
+    """Halts, splits, listings and changing members, with volumes and some prices coarse enough to tie."""
+    data = simulate(SimulationSettings(stocks=30, days=340, seed=3)).data
+    volume = (pl.col("volume") / 2e6).ceil() * 2e6
+    bars = data.bars.with_columns(volume=volume, amount=pl.col("amount") / pl.col("volume") * volume)
+    twin = bars.filter(symbol=data.members["symbol"][0]).with_columns(symbol=pl.lit("600999.SH"))
+    members = pl.concat([data.members, data.members.head(1).with_columns(symbol=pl.lit("600999.SH"))])
+    return pl.concat([bars, twin]).filter(pl.struct("date", "symbol").hash(0) % 50 > 0), members
+
+
+@pytest.fixture(scope="module")
+def both(awkward):
+    return compute(awkward[0], SHIPPED, awkward[1]), Literal(*awkward)
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+def test_every_shipped_factor_agrees_with_the_literal_evaluator(both, name):
+    found, expected = both[0][name].to_numpy(), both[1](SHIPPED[name])
+    assert np.isfinite(expected).sum() > 100
+    assert agree(found, expected).all()
+
+
+def formulas(depth=3):
+    leaves = st.sampled_from(["close", "open", "volume", "sign(returns)", "(high - low)", "2", "0"])
+    if not depth:
+        return leaves
+    inner, days = formulas(depth - 1), st.integers(2, 9)
+    windowed = ["delay", "delta", "sum", "ts_min", "ts_max", "ts_argmin", "ts_argmax", "ts_rank", "smooth"]
+    return st.one_of(
+        leaves,
+        st.builds(
+            "({} {} {})".format, inner, st.sampled_from(["+", "*", "/", "<", ">=", "==", "!=", "||", "&&"]), inner
+        ),
+        st.builds("({} ? {} : {})".format, inner, inner, inner),
+        st.builds("{}({})".format, st.sampled_from(["rank", "abs", "scale"]), inner),
+        st.builds("{}({}, {})".format, st.sampled_from(windowed), inner, days),
+        st.builds("correlation({}, {}, {})".format, leaves, leaves, days),
+    )
+
+
+@given(formulas())
+def test_random_formulas_agree_with_the_literal_evaluator(awkward, both, formula):
+    assert agree(compute(awkward[0], {"f": formula}, awkward[1])["f"].to_numpy(), both[1](formula)).all()
+
+
+@pytest.mark.parametrize(
+    ("formula", "expected"),
+    [
+        ("ts_argmax(close, 3)", [None, None, 0, 1, 2]),
+        ("ts_rank(close, 3.9)", [None, None, 2.5 / 3, 1 / 3, 2 / 3]),
+        ("decay_linear(close, 2)", [None, 3, 4, 2, 5 / 3]),
+        ("correlation(close, volume, 2)", [None, 0, 0, 0, 0]),
+        ("min(close, 2)", [None, 1, 4, 1, 1]),
+        ("1 / (close - 4)", [-1 / 3, None, None, -1 / 3, -1 / 2]),
+        ("-close ^ 2 + 2 * 3", [5, -10, -10, 5, 2]),
+        ("delay(close, 1) > 2 ? 1 : close > 3 ? 2 : 3", [None, 2, 1, 1, 3]),
+        ("sum(close, 9)", [None] * 5),
+    ],
+)
+def test_operators_by_hand(formula, expected):
+    assert compute(bars_of({"A": [1, 4, 4, 1, 2]}), {"f": formula})["f"].to_list() == pytest.approx(expected)
+
+
+def test_a_stock_outside_the_universe_is_ranked_against_it():
+    bars = bars_of({"A": [1], "B": [3], "C": [3], "D": [2], "E": [9]})
+    members = pl.DataFrame({"symbol": ["A", "B", "C"], "start": date(2021, 1, 1), "end": None})
+    assert_allclose(compute(bars, {"f": "rank(close)"}, members)["f"], np.array([1, 2.5, 2.5, 1.5, 3.5]) / 3)
+
+
+def test_a_window_forgets_a_spike():
+    bars = bars_of({"A": [1, 1e15, 1, 2, 3, 2, 1]})
+    found = compute(bars, {"sum": "sum(close, 3)", "deviation": "stddev(close, 3)"})
+    assert found.row(4)[2:] == (6, 1)
+
+
+@pytest.mark.parametrize("change", [cut, scramble])
+def test_the_future_changes_no_factor(market, change):
+    last = market.bars["date"].unique().sort()[290]
+    before, after = (
+        compute(data.bars, SHIPPED, data.members).filter(pl.col("date") <= last)
+        for data in (market, change(market, last))
+    )
+    assert_frame_equal(before, after, check_exact=True)
+
+
+def test_shared_branches_run_once_and_buffers_are_reused(panel, monkeypatch):
+    calls, rank = [], OPERATORS["rank"]
+    monkeypatch.setitem(OPERATORS, "rank", rank._replace(kernel=lambda *a: (calls.append(1), rank.kernel(*a))))
+    monkeypatch.setattr("resgat.data.arrays.cores", lambda: 2)
+    evaluation, results = engine._Evaluation(panel), {}
+    evaluation.run([parse("f", f"RANK(close) + {n}") for n in range(50)], lambda n, x: results.update({n: x.copy()}))
+    assert len(calls) == 1
+    assert len(evaluation.spare) <= 3
+    assert_array_equal(results[49], results[0] + 49)

@@ -1,0 +1,181 @@
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+import sklearn.linear_model
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import rankdata
+
+from resgat.data import InputError, SimulationSettings, build_panel, simulate
+from resgat.factors.features import FactorSettings, compute_features
+from resgat.factors.preprocessing import Normalise, preprocess
+from resgat.factors.statistics import daily_ic
+from resgat.models.catalogue import MODELS, find_model
+from resgat.models.ensemble import stack
+from resgat.models.graphs import Links
+from resgat.models.labels import LabelSettings, training_labels
+from resgat.models.networks import Batch, ResGAT
+from resgat.models.samples import Dataset
+from resgat.models.settings import EnsembleSettings, NetworkSettings
+from resgat.models.splits import Fold
+from resgat.pipeline import Config
+
+FORMULAS = {"reversal": "decay_linear(returns, 12)", "surge": "log(fill(volume / (volume > 0), adv40) / adv40)"}
+FOLD = Fold(range(40, 240), range(246, 280), range(286, 330))
+NAMES = [
+    *(name for name in MODELS if not name.endswith(("-edges", "-all"))),
+    "sklearn-RandomForestRegressor",
+    "sklearn-SVR",
+]
+QUICK = {"network": {"epochs": 2, "seeds": 2, "learning_rate": 0.003}, "sklearn": {"max_rows": 500}}
+
+
+def dataset_of(formulas=FORMULAS, **simulation):
+    panel = build_panel(simulate(SimulationSettings(**simulation)).data)
+    features = preprocess(compute_features(panel, FactorSettings(sets=[], formulas=formulas)), panel, [Normalise()])
+    return Dataset(panel, features, training_labels(panel, features, LabelSettings(horizons=[5], neutralise=[])))
+
+
+def build(name, dataset, seed=0, **config):
+    model = find_model(name)
+    return model.build(model.settings(Config(**QUICK | config)), len(dataset.features.names), seed)
+
+
+def fitted(name, dataset, fold=FOLD, **options):
+    dataset.fit(predictor := build(name, dataset, **options), fold)
+    return predictor
+
+
+def rank_ic(predictor, dataset, days=FOLD.test):
+    returns = dataset.panel.forward_returns(5)[days.start : days.stop]
+    return np.nanmean(daily_ic(dataset.score(predictor, days), returns)[1])
+
+
+@pytest.fixture(scope="module")
+def dataset():
+    """A strong signal beside case 14: an empty factor, a constant one, and missing labels."""
+    formulas = FORMULAS | {"empty": "close / 0", "constant": "1"}
+    dataset = dataset_of(formulas, stocks=48, days=330, own_signal=0.25, neighbour_signal=0.0)
+    dataset.labels[::7] = dataset.labels[dataset.features.day == 100] = np.nan
+    return dataset
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_model_finds_the_signal_scores_every_peer_and_reloads(name, dataset, tmp_path):
+    predictor = fitted(name, dataset)
+    scores = dataset.score(predictor, FOLD.test)
+    assert_array_equal(np.isfinite(scores), dataset.panel.peers[286:])
+    assert np.nanstd(scores) > 0
+    if name not in ("gat", "gat-industry", "gat-correlation"):  # They average a stock's own factors away.
+        assert rank_ic(predictor, dataset) > 0.1
+    predictor.save(tmp_path)
+    assert {file.suffix for file in tmp_path.iterdir()} <= {".safetensors", ".txt", ".ubj", ".npy", ".skops"}
+    (loaded := build(name, dataset, seed=5)).load(tmp_path)
+    assert_array_equal(dataset.score(loaded, FOLD.test), scores)
+
+
+@pytest.mark.parametrize("name", ["resgat", "lightgbm", "xgboost"])
+def test_the_seed_decides_the_scores(name, dataset):
+    first, again, other = (dataset.score(fitted(name, dataset, seed=seed), FOLD.test) for seed in (1, 1, 2))
+    assert_array_equal(first, again)
+    assert not np.array_equal(first, other, equal_nan=True)
+
+
+@pytest.mark.parametrize(
+    "options", [{"loss": "ic"}, {"batch_days": 4, "average_epochs": 0}, {"graph": "correlation", "batch_days": 4}]
+)
+def test_other_ways_of_training_learn_too(dataset, options):
+    assert rank_ic(fitted("resgat", dataset, network=QUICK["network"] | options), dataset) > 0.1
+
+
+@pytest.mark.parametrize("graph", ["all", "industry", "correlation"])
+def test_days_in_one_batch_stay_apart(dataset, graph):
+    predictor, samples = build(f"resgat-{graph}", dataset), dataset.samples(range(200, 203))
+    network, batch = predictor.networks[0].eval(), predictor._batcher(samples)
+    apart = torch.cat([network(batch(samples, [rows])) for rows in samples.days])
+    torch.testing.assert_close(network(batch(samples, samples.days)), apart)
+
+
+def test_early_stopping_keeps_the_best_epoch(dataset):
+    """Validation labels of the opposite sign make every further epoch worse."""
+    contrary = replace(dataset, labels=np.where(dataset.features.day >= 246, -dataset.labels, dataset.labels))
+    one, many = (fitted("mlp", contrary, network={"epochs": epochs, "learning_rate": 1e-4}) for epochs in (1, 10_000))
+    assert_array_equal(contrary.score(one, FOLD.test), contrary.score(many, FOLD.test))
+
+
+@pytest.mark.parametrize(
+    ("name", "recovers"),
+    [
+        ("resgat-industry", True),
+        ("gat-industry", True),
+        ("resgat-correlation", True),
+        ("mlp", False),
+        ("resgat-none", False),
+    ],
+)
+def test_only_a_graph_recovers_the_neighbours_signal(name, recovers):
+    dataset = dataset_of({"surge": FORMULAS["surge"]}, stocks=96, days=600, own_signal=0.0, neighbour_signal=0.1)
+    fold = Fold(range(40, 350), range(0), range(356, 600))
+    found = rank_ic(fitted(name, dataset, fold, network=QUICK["network"] | {"seeds": 1}), dataset, fold.test)
+    assert found > 0.06 if recovers else abs(found) < 0.03
+
+
+def test_resgat_is_the_published_formula():
+    network, x = ResGAT(6, NetworkSettings()).eval(), torch.randn(9, 6)
+    gathered = torch.nn.functional.elu(network.attention(x))
+    own = network.own_return(network.own_input(x - network.explained(gathered)))
+    found = network(Batch(x, x[:, 0], [9], torch.zeros(9), None))
+    torch.testing.assert_close(found, (network.shared_return(gathered) + own)[:, 0])
+
+
+def test_ridge_agrees_with_scikit_learn(dataset):
+    train = dataset.samples(FOLD.train)
+    rows = pl.DataFrame(np.column_stack([train.x, train.y]), orient="row").with_columns(day=train.day).drop_nans()
+    centred = rows.select(pl.exclude("day") - pl.exclude("day").mean().over("day")).to_numpy()
+    expected = sklearn.linear_model.Ridge(0.1 * len(rows)).fit(centred[:, :-1], centred[:, -1]).coef_
+    assert_allclose(fitted("ridge", dataset).weights, expected, atol=1e-5)
+
+
+def test_labels_are_ranks_of_open_to_open_returns_averaged_over_horizons(dataset):
+    panel, features = dataset.panel, dataset.features
+    rows = features.days[50]
+    opens = panel.adjusted("open")[:, features.stock[rows]]
+    bought = np.where(panel.traded[51, features.stock[rows]], opens[51], np.nan)
+    ranks = [rankdata(opens[end] / bought, nan_policy="omit") for end in (53, 61)]
+    expected = ((np.mean(ranks, axis=0) - 0.5) / np.isfinite(bought).sum() - 0.5) * np.sqrt(12)
+    assert_allclose(
+        training_labels(panel, features, LabelSettings(horizons=[2, 10], neutralise=[]))[rows], expected, atol=1e-6
+    )
+    net = training_labels(panel, features, LabelSettings(neutralise=["industry", "size"]))[rows]
+    assert_allclose(np.bincount(panel.industries[50, features.stock[rows]], np.nan_to_num(net)), 0, atol=1e-5)
+    assert abs(np.nansum(net * np.log(panel.float_cap[50, features.stock[rows]]))) < 1e-3
+
+
+def test_history_is_the_stocks_own_past(dataset):
+    samples = dataset.samples(range(1, 2))
+    history = samples.history(slice(0, 1), 3)[0]
+    assert_array_equal(history, [np.zeros(4), dataset.features.values[0], samples.x[0]])
+
+
+def test_a_listed_edge_holds_between_its_dates(dataset, tmp_path):
+    panel, file = dataset.panel, tmp_path / "edges.csv"
+    file.write_text(
+        f"source,target,start,end\n{panel.symbols[4]},{panel.symbols[2]},{panel.dates[5]},{panel.dates[6]}\n"
+    )
+    links, stocks = Links(panel, NetworkSettings(graph="edges", edges=file)), np.array([2, 3, 4])
+    assert [links.edges(day, stocks).T.tolist() for day in range(4, 8)] == [[], [[2, 0]], [[2, 0]], []]
+    file.write_text("source,target,start,end\nX,Y,2020-01-01,\n")
+    with pytest.raises(InputError, match="no edge joins"):
+        Links(panel, NetworkSettings(graph="edges", edges=file))
+
+
+def test_the_ensemble_learns_only_from_complete_labels():
+    good, bad, noise = np.random.default_rng(0).standard_normal((3, 80, 50))
+    settings = EnsembleSettings(min_days=20, shrinkage=0.0)
+    _, weights = stack([good, bad], good + noise, 6, settings)
+    assert (weights[:25] == 0.5).all() and (weights[25:, 0] > 0.9).all()
+    _, changed = stack([good, bad], np.where(np.arange(80)[:, None] > 40, bad, good + noise), 6, settings)
+    assert_array_equal(changed[:47], weights[:47])
+    assert changed[-1, 1] > 0.3

@@ -1,0 +1,9 @@
+import pytest
+
+from resgat.pipeline import stages
+
+
+@pytest.fixture
+def _no_pdf(monkeypatch):
+    """Drawing is most of a small run's time, and has its own tests."""
+    monkeypatch.setattr(stages, "write_report", lambda folder: None)

@@ -1,0 +1,176 @@
+import json
+from datetime import date
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from resgat.data import InputError
+from resgat.models import linear
+from resgat.pipeline import run, stages
+from resgat.pipeline.cache import Cache
+from tests.build import save
+from tests.pipeline.small import small_run
+
+pytestmark = pytest.mark.usefixtures("_no_pdf")
+
+
+@pytest.fixture
+def fits(monkeypatch):
+    """The last training day of every ridge that is fitted."""
+    calls, fit = [], linear.Ridge.fit
+    monkeypatch.setattr(
+        linear.Ridge, "fit", lambda self, train, valid: (calls.append(train.day[-1]), fit(self, train, valid))
+    )
+    return calls
+
+
+def test_the_run_folder_has_the_promised_files(panel, tmp_path):
+    result = small_run(out=tmp_path / "out")
+    columns = {
+        "scores": "date symbol model score",
+        "weights": "date portfolio symbol weight",
+        "fills": "date portfolio symbol shares price fees",
+        "nav": "date portfolio nav universe benchmark",
+    }
+    for name, names in columns.items():
+        assert_frame_equal(pl.read_parquet(tmp_path / "out" / f"{name}.parquet"), getattr(result, name))
+        assert getattr(result, name).columns == names.split()
+    metrics = json.loads((tmp_path / "out" / "metrics.json").read_text())
+    assert metrics == result.metrics and metrics["headline"] == "ridge/top"
+    assert set(metrics["portfolios"]) == {"ridge/top", *(f"ridge/D{n}" for n in range(1, 11))}
+    assert result.nav.row(0)[2:] == (1, 1, 1)
+    assert result.nav["date"][0] == result.scores["date"][0] == result.weights["date"][0] == date(2016, 11, 30)
+    assert result.fills["date"][0] == date(2016, 12, 1)
+    assert result.scores.height == panel.peers[panel.dates >= np.datetime64("2016-11-30")].sum()
+    assert (tmp_path / "out" / "models" / "ridge" / "2016-11-30" / "weights.npy").exists()
+
+
+def test_the_saved_config_reproduces_the_run(market, tmp_path):
+    first = small_run(save(market, tmp_path / "data"), models=["mlp"], seed=3)
+    again = run(first.folder / "config.toml", overrides=["cache=elsewhere"])
+    assert again.folder != first.folder
+    assert again.metrics == first.metrics
+
+
+def test_a_fee_retrains_nothing_but_a_label_or_the_data_does(market, tmp_path, fits):
+    folder = save(market, tmp_path / "data")
+    cheap, dear = small_run(folder), small_run(folder, costs={"commission_bp": 20})
+    assert len(fits) == 3
+    assert dear.metrics["models"]["ridge"]["spread_net"] < cheap.metrics["models"]["ridge"]["spread_net"]
+    small_run(folder, label={"horizons": [3]})
+    assert len(fits) == 6
+    market.members.slice(1).write_csv(folder / "members.csv")
+    small_run(folder)
+    assert len(fits) == 9
+
+
+def test_an_interrupted_run_resumes(fits, monkeypatch):
+    def interrupt(self, folder):
+        if len(fits) == 2:
+            raise KeyboardInterrupt
+        original(self, folder)
+
+    original = linear.Ridge.save
+    monkeypatch.setattr(linear.Ridge, "save", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        small_run()
+    resumed = small_run()
+    assert fits[2] == fits[1] and len(fits) == 4
+    assert_frame_equal(resumed.scores, small_run(cache="fresh").scores, check_exact=True)
+
+
+def test_a_warm_start_changes_only_later_folds():
+    cold, warm = (small_run(models=["mlp"], network={"warm_start": flag}).scores for flag in (False, True))
+    same = (
+        cold.with_columns(same=pl.col("score") == warm["score"])
+        .group_by(pl.col("date") < date(2017, 2, 1))
+        .agg(pl.mean("same"))
+    )
+    assert dict(same.rows()) == {True: 1, False: 0}
+
+
+def test_external_scores_are_traded_whatever_their_order(tmp_path):
+    own = small_run()
+    signal = own.scores.select("date", "symbol", pl.col("score").round(2))
+    stranger = pl.DataFrame({"date": [date(2017, 1, 3)], "symbol": ["999999.SH"], "score": [9.0]})
+    runs = []
+    for seed in (0, 1):
+        pl.concat([signal, stranger]).sample(fraction=1, shuffle=True, seed=seed).write_csv(tmp_path / "signal.csv")
+        runs.append(small_run(scores=tmp_path / "signal.csv", split={"test_start": None}))
+    assert runs[0].metrics == runs[1].metrics and runs[0].metrics["headline"] == "external/top"
+    assert_frame_equal(runs[0].scores.drop("model"), signal)
+    stranger.write_csv(tmp_path / "signal.csv")
+    with pytest.raises(InputError, match="no score is for a member"):
+        small_run(scores=tmp_path / "signal.csv")
+
+
+def test_a_users_model_plugs_in_and_is_shown_no_test_label():
+    class FirstFactor:
+        def fit(self, train, valid):
+            self.sign = np.sign(np.nanmean(train.x[:, 0] * train.y))
+
+        def predict(self, samples):
+            assert np.isnan(samples.y).all()
+            return self.sign * samples.x[:, 0]
+
+    result = small_run(predictors={"mine": FirstFactor}, models=["mine", "ridge", "ensemble"])
+    assert result.metrics["headline"] == "mine/top"
+    assert result.tables["ensemble"]["model"].unique().sort().to_list() == ["mine", "ridge"]
+
+
+@pytest.mark.parametrize(
+    ("tuning", "tried"),
+    [
+        ({"space": {"ridge": {"penalty": [0.001, 1.0, 1000.0]}}}, 3),
+        (
+            {
+                "space": {"ridge": {"penalty": {"low": 0.001, "high": 10.0, "log": True}}},
+                "method": "optuna",
+                "trials": 4,
+            },
+            4,
+        ),
+    ],
+)
+def test_tuning_uses_its_best_variant_and_counts_them(tuning, tried):
+    result = small_run(tuning=tuning | {"fold_days": 40})
+    trials = result.tables["tuning"]
+    assert trials.height == result.metrics["models"]["ridge"]["variants_tried"] == tried
+    best = trials.filter("chosen")
+    assert best["rank_ic"].item() == trials["rank_ic"].max()
+    assert_frame_equal(result.scores, small_run(ridge=json.loads(best["settings"].item())).scores)
+
+
+def test_an_earlier_run_is_replaced_only_by_a_finished_one(tmp_path, monkeypatch):
+    first = small_run(out=tmp_path / "out")
+    (tmp_path / "out" / "notes.txt").write_text("mine")
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(stages, "write_report", lambda folder: 1 / 0)
+        small_run(out=tmp_path / "out", seed=1)
+    assert json.loads((tmp_path / "out" / "metrics.json").read_text()) == first.metrics
+    small_run(out=tmp_path / "out", models=["ic_blend"])
+    assert [path.name for path in (tmp_path / "out" / "models").iterdir()] == ["ic_blend"]
+    assert (tmp_path / "out" / "notes.txt").read_text() == "mine"
+    with pytest.raises(InputError, match="would be overwritten"):
+        small_run(out=tmp_path / "out", scores=tmp_path / "out" / "scores.parquet")
+
+
+def test_a_users_file_is_never_overwritten(tmp_path):
+    (tmp_path / "config.toml").write_text("# mine")
+    with pytest.raises(InputError, match="not part of a run"):
+        small_run(out=tmp_path)
+
+
+def test_pruning_spares_this_run_and_other_peoples_files(tmp_path):
+    def write(folder):
+        (folder / "payload").write_bytes(b"x" * 1000)
+
+    old = Cache(tmp_path).entry("model", "a" * 32, write)
+    (tmp_path / "holiday").mkdir()
+    new = (cache := Cache(tmp_path)).entry("model", "b" * 32, write)
+    cache.prune(1)
+    assert old.exists()
+    cache.prune(0)
+    assert sorted(tmp_path.iterdir()) == [tmp_path / "holiday", new]
