@@ -25,6 +25,10 @@ class Risk(NamedTuple):
     covariance: np.ndarray
     specific: np.ndarray
 
+    def deviation(self, weights: np.ndarray) -> float:
+        factors = weights @ self.exposures
+        return float(np.sqrt(factors @ self.covariance @ factors + np.square(weights) @ self.specific))
+
 
 def estimate_risk(panel: Panel, day: int, stocks: np.ndarray) -> Risk:
     span = slice(max(day + 1 - WINDOW, 0), day + 1)

@@ -15,7 +15,7 @@ class TradingSettings(Settings):
     """`auto` tells it from the symbols."""
     capital: Money = 1e8
     fill: Literal["open", "vwap", "close", "same_close"] = "open"
-    """The next day's price. `same_close`, the close that made the score, cannot be had: it is for reproducing studies."""
+    """The next day's price. `same_close`, the close that made the score, cannot be had: it reproduces studies."""
     rebalance: Annotated[int, Field(ge=1)] | Literal["weekly", "monthly"] = 1
     """Every so many days, or at the first close of each week or month."""
     price_limits: bool = True

@@ -1,6 +1,5 @@
 """Operations on `[day, stock]` arrays that several stages share. All of them look only backwards."""
 
-import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -20,7 +19,7 @@ def kernel(function: F) -> F:
 
 def cores() -> int:
     """The cores to use: all that this process may run on, unless NUMBA_NUM_THREADS says fewer."""
-    return int(os.environ.get("NUMBA_NUM_THREADS", numba.config.NUMBA_DEFAULT_NUM_THREADS))  # type: ignore[attr-defined]
+    return numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 
 
 def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:

@@ -1,4 +1,4 @@
-"""Trading rules as dated tables. A later row overrides an earlier one from its date. docs/markets.md has the evidence."""
+"""Trading rules as dated tables. A later row overrides an earlier one. docs/markets.md has the evidence."""
 
 import re
 from collections.abc import Sequence

@@ -19,7 +19,7 @@ WITHOUT = {
     "caps": "No market caps: the universe is equally weighted, and nothing is neutralised or weighted by size.",
     "industries": "No industries: all stocks form one group.",
     "levels": "Not every industry level is given: a missing one takes the next coarser, or is one group.",
-    "members": "No members.csv: every stock with a bar is a member. If only survivors have bars, returns are flattered.",
+    "members": "No members.csv: every stock with a bar is a member. If all are survivors, returns are flattered.",
     "benchmark": "No benchmark.csv: there is no index to compare with.",
 }
 

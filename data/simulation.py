@@ -59,7 +59,7 @@ def simulate(settings: SimulationSettings) -> Simulation:
     own, neighbours = -_persistent(shocks), _others_in_sector(interest * traded, sector)
     planted = previous(settings.own_signal * own + settings.neighbour_signal * neighbours, 0.0)
     common = rng.normal(0.0003, 0.011, (days, 1)) * rng.uniform(0.8, 1.2, stocks)
-    common += rng.normal(0, 0.005, (days, sector.max() + 1))[:, sector]
+    common += rng.normal(0, 0.009, (days, sector.max() + 1))[:, sector]
     news = (rng.random(shape) < 0.002) * rng.choice([-0.11, 0.11], shape)
     overnight = rng.normal(0, 0.3, shape) * volatility + news
     whole_day = overnight + common + volatility * (shocks + planted)
@@ -133,7 +133,7 @@ def _prices(
 ) -> dict[str, np.ndarray]:
     """Prices in whole cents inside the limits. A move that a limit cuts off is lost, or it would be a signal."""
     prices = {name: np.empty(traded.shape) for name in ("open", "high", "low", "close", "pre_close")}
-    last = to_cents(rng.lognormal(2.9, 0.5, traded.shape[1])) / 100
+    last = to_cents(np.exp(rng.normal(2.9, 0.5, len(traded[0])))) / 100
     for day in range(len(traded)):
         pre_close = to_cents(last / np.where(traded[day] & (last > 8), rights[day], 1.0)) / 100
         ends = 1 + np.array([overnight[day], whole_day[day]])

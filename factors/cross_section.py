@@ -31,7 +31,7 @@ def _pack(values: np.ndarray, peers: np.ndarray, keys: np.ndarray) -> np.ndarray
     for day in range(len(values)):
         for i in range(len(rounded)):
             rounded[i] = np.float32(values[day, i]) + np.float32(0)  # Adding 0 turns -0 into 0.
-        count = 0
+        count = np.int64(0)
         for i in range(len(rounded)):
             signed, present = np.int64(bits[i]), not np.isnan(rounded[i])
             ordered = (~signed if signed < 0 else signed | (1 << 31)) if present else MISSING

@@ -86,7 +86,7 @@ def compute(bars: Any, formulas: str | Mapping[str, str] = "alpha101", members: 
 
 
 def parse_factors(settings: FactorSettings, columns: Collection[str]) -> dict[str, Node]:
-    nodes = {}
+    nodes: dict[str, Node] = {}
     for set_name in settings.sets:
         for name, text in formula_set(set_name).items():
             node = parse(name, text)

@@ -17,6 +17,7 @@ from resgat.data.arrays import centred_ranks, in_threads, kernel
 from resgat.data.panel import Panel
 from resgat.data.settings import Settings
 from resgat.factors.features import FLOAT32_MAX, Features
+from resgat.factors.pointwise import finite
 
 MAD_TO_SIGMA = 1.4826
 Regressor = Literal["industry", "size"]
@@ -86,12 +87,14 @@ class Winsorise(_Step):
         if self.method == "quantile":
             ordered = np.sort(x)
             return x.clip(_quantile(ordered, self.tail), _quantile(ordered, 1 - self.tail))
-        centre, spread = _moments(x)
-        if self.method == "mad":
-            median = _quantile(np.sort(x), 0.5)
-            mad = MAD_TO_SIGMA * _quantile(np.sort(np.abs(x - median)), 0.5)
-            # A yes-or-no factor has a MAD of 0, and clipping to that would erase it.
-            centre, spread = np.where(mad > 0, median, centre), np.where(mad > 0, mad, spread)
+        if self.method == "std":
+            centre, spread = _moments(x)
+        else:
+            ordered = np.sort(x.astype(np.float32))
+            centre = _quantile(ordered, 0.5)
+            spread = MAD_TO_SIGMA * _median_distance(ordered, centre)
+            flat = spread[:, 0] == 0  # As a yes-or-no factor is. Clipping to that would erase it.
+            centre[flat], spread[flat] = _moments(x[flat])
         return x.clip(centre - self.width * spread, centre + self.width * spread)
 
 
@@ -167,11 +170,10 @@ def neutralise(x: np.ndarray, day: Day, on: Sequence[Regressor]) -> np.ndarray:
 def _across_stocks(features: Features, panel: Panel, steps: list[Step]) -> None:
     def clean(rows: slice) -> None:
         day = describe_day(features, panel, rows)
-        x = features.values[rows].T.astype(np.float64, order="C")
-        x[np.isinf(x)] = np.nan
+        x = _by_factor(features.values[rows])
         for step in steps:
             x = step.across(x, day)
-        features.values[rows] = x.clip(-FLOAT32_MAX, FLOAT32_MAX).T
+        features.values[rows] = x.clip(-FLOAT32_MAX, FLOAT32_MAX, out=x).T
 
     in_threads(clean, features.days)
 
@@ -180,12 +182,22 @@ def _through_time(features: Features, panel: Panel, steps: list[Step]) -> None:
     order = np.argsort(features.stock, kind="stable")
 
     def clean(rows: np.ndarray) -> None:
-        history = pl.DataFrame(features.values[rows].astype(np.float64), orient="row").fill_nan(None)
+        history = pl.DataFrame(_by_factor(features.values[rows]), orient="col").fill_nan(None)
         for step in steps:
             history = history.select(step.along(pl.all()))
         features.values[rows] = history.to_numpy()
 
     in_threads(clean, np.split(order, np.flatnonzero(np.diff(features.stock[order])) + 1))
+
+
+@kernel
+def _by_factor(values: np.ndarray) -> np.ndarray:
+    """`[row, factor]` as `[factor, row]` in float64, with infinities missing."""
+    x = np.empty(values.shape[::-1])
+    for factor in range(len(x)):
+        for row in range(len(values)):
+            x[factor, row] = finite(values[row, factor])
+    return x
 
 
 @kernel
@@ -208,8 +220,23 @@ def _quantile(ordered: np.ndarray, share: float) -> np.ndarray:
     result = np.empty((len(ordered), 1))
     for row in range(len(ordered)):
         place = share * max(np.searchsorted(ordered[row], np.inf) - 1, 0)
-        low, high = ordered[row, int(place)], ordered[row, int(np.ceil(place))]
+        low, high = np.float64(ordered[row, int(place)]), np.float64(ordered[row, int(np.ceil(place))])
         result[row] = low + (high - low) * (place - int(place))
+    return result
+
+
+@kernel
+def _median_distance(ordered: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """Each sorted row's median distance from its centre. The k nearest values are adjacent, so no second sort."""
+    result = np.zeros((len(ordered), 1))
+    for row in range(len(ordered)):
+        values, middle = ordered[row], centre[row, 0]
+        count = np.searchsorted(values, np.inf)
+        for reach in ((count - 1) // 2, count // 2):
+            nearest = np.inf
+            for first in range(count - reach if count else 0):
+                nearest = min(nearest, max(middle - values[first], values[first + reach] - middle))
+            result[row] += nearest / 2
     return result
 
 
@@ -230,7 +257,7 @@ def _residuals(x: np.ndarray, groups: np.ndarray, size: np.ndarray) -> np.ndarra
             out[row, i], own_size[i] = value - means[groups[i], 0], size[i] - means[groups[i], 1]
             if not np.isnan(value):
                 cross, squares = cross + out[row, i] * own_size[i], squares + own_size[i] ** 2
-                magnitude = max(magnitude, abs(value))
+                magnitude = max(magnitude, float(abs(value)))
         slope, largest = cross / squares if squares > 1e-18 else 0.0, 0.0
         for i in range(len(size)):
             out[row, i] -= slope * own_size[i]

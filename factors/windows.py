@@ -10,7 +10,7 @@ from resgat.data.arrays import kernel
 from resgat.factors.pointwise import finite
 
 SUM, PRODUCT, MINIMUM, MAXIMUM = range(4)
-STDDEV, COVARIANCE, CORRELATION = range(3)
+COVARIANCE, CORRELATION = range(2)
 CORRELATION_GRID = 2.0**30
 
 
@@ -87,24 +87,23 @@ def moments(statistic: int, x: np.ndarray, y: np.ndarray, window: int, out: np.n
         for day in range(start, min(start + window, days)):
             _add_moments(x[day], y[day], x0, y0, head, heads[day % 2])
             head, tail, z = heads[day % 2], tails[window - 1 - day + start], out[day]
-            if statistic == CORRELATION:
-                _count_flat_days(x[day], x[max(day - 1, 0)], flat_x)
-                _count_flat_days(y[day], y[max(day - 1, 0)], flat_y)
-                for i in range(stocks):
-                    sx, sy = head[0, i] + tail[0, i], head[1, i] + tail[1, i]
-                    xx, yy = head[2, i] + tail[2, i] - sx * sx * share, head[3, i] + tail[3, i] - sy * sy * share
-                    xy = head[4, i] + tail[4, i] - sx * sy * share
-                    rounded = np.rint(xy / np.sqrt(xx * yy) * CORRELATION_GRID) / CORRELATION_GRID
+            _count_flat_days(x[day], x[max(day - 1, 0)], flat_x)
+            _count_flat_days(y[day], y[max(day - 1, 0)], flat_y)
+            for i in range(stocks):
+                sx, sy = head[0, i] + tail[0, i], head[1, i] + tail[1, i]
+                xx, yy = head[2, i] + tail[2, i] - sx * sx * share, head[3, i] + tail[3, i] - sy * sy * share
+                xy = head[4, i] + tail[4, i] - sx * sy * share
+                rounded = np.rint(xy / np.sqrt(xx * yy) * CORRELATION_GRID) / CORRELATION_GRID
+                if statistic == CORRELATION:
                     flat = (flat_x[i] >= window) | (flat_y[i] >= window)
                     z[i] = 0.0 if flat & ~np.isnan(xy) else finite(rounded)
-            else:
-                for i in range(stocks):
-                    xy = head[4, i] + tail[4, i] - (head[0, i] + tail[0, i]) * (head[1, i] + tail[1, i]) * share
-                    z[i] = finite(np.sqrt(xy / (window - 1)) if statistic == STDDEV else xy / (window - 1))
+                else:  # Ranks often have a covariance of exactly 0, and rounding noise must not break that tie.
+                    z[i] = 0.0 if rounded == 0 else finite(xy / (window - 1))
 
 
 def stddev(values: np.ndarray, window: int, out: np.ndarray) -> None:
-    moments(STDDEV, values, values, window, out)
+    moments(COVARIANCE, values, values, window, out)
+    np.sqrt(out, out=out)
 
 
 @kernel

@@ -34,7 +34,7 @@ class LabelSettings(Settings):
 
 
 def training_labels(panel: Panel, features: Features, settings: LabelSettings) -> np.ndarray:
-    """For each row, the mean over the horizons of the day's centred return ranks. Missing where it must not be learnt."""
+    """For each row, the mean over the horizons of the day's centred return ranks. Missing masks the loss."""
     returns = np.array(
         [
             panel.forward_returns(horizon, settings.price, settings.delay)[features.day, features.stock]

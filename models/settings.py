@@ -27,6 +27,8 @@ class NetworkSettings(Settings):
     lookback: int = Field(5, ge=1, le=250)
     """Days that a GRU or LSTM reads."""
     dropout: float = Field(0.2, ge=0, lt=1)
+    factor_dropout: float = Field(0.0, ge=0, lt=1)
+    """The share of the factors hidden from each training batch."""
     loss: Literal["mse", "ic"] = "mse"
     learning_rate: float = Field(5e-4, gt=0)
     batch_days: Count = 1
@@ -49,6 +51,8 @@ class TreeSettings(Settings):
     depth: int = Field(5, ge=1, le=16)
     min_leaf_rows: Count = 200
     feature_share: Share = 0.2
+    day_step: Count = 1
+    """Train on every so-manyth day. Labels that overlap make the days between nearly redundant."""
     l2: float = Field(100.0, ge=0)
 
 

@@ -84,8 +84,8 @@ def fold_for(test: range, dates: np.ndarray, first_day: int, reach: int, setting
     train = range(start, valid.start - reach if valid else stop)
     if len(train) < MIN_TRAIN_DAYS:
         raise InputError(
-            f"Scores from {dates[max(test.start, 0)]} would rest on {len(train)} days of training; {MIN_TRAIN_DAYS} are "
-            "the least. Give more history, or a later split.test_start."
+            f"Scores from {dates[max(test.start, 0)]} would rest on {len(train)} days of training; "
+            f"{MIN_TRAIN_DAYS} are the least. Give more history, or a later split.test_start."
         )
     return Fold(train, valid, test)
 

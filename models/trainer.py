@@ -75,7 +75,8 @@ class NetworkPredictor:
         settings, shuffler = self.settings, np.random.default_rng(seed)
         average = copy.deepcopy(network).eval().requires_grad_(False)
         generator = torch.Generator(self.device).manual_seed(seed)
-        for module in network.train().modules():
+        hide = Dropout(settings.factor_dropout)
+        for module in [hide, *network.train().modules()]:
             if isinstance(module, Dropout):
                 module.generator = generator
         weights, averaged = list(network.parameters()), list(average.parameters())
@@ -87,8 +88,9 @@ class NetworkPredictor:
             order = shuffler.permutation(len(days))
             for start in range(0, len(days), settings.batch_days):
                 optimiser.zero_grad()
+                sample = batch(train, [days[n] for n in order[start : start + settings.batch_days]])
                 self._loss(
-                    network, batch(train, [days[n] for n in order[start : start + settings.batch_days]])
+                    network, sample._replace(x=sample.x * hide(sample.x.new_ones(sample.x.shape[-1])))
                 ).backward()
                 optimiser.step()
                 steps += 1
@@ -99,7 +101,7 @@ class NetworkPredictor:
                     "Training diverged. End `preprocess` with a normalise step, or lower the learning rate."
                 )
             if checks:
-                loss = np.mean([self._loss(average, batch(valid, [rows])).item() for rows in checks])
+                loss = sum(self._loss(average, batch(valid, [rows])).item() for rows in checks)
                 if loss < best_loss:
                     best_loss, best_epoch, best = loss, epoch, copy.deepcopy(average.state_dict())
                 elif epoch - best_epoch >= settings.patience:

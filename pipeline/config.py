@@ -38,7 +38,9 @@ class Config(Settings):
     scores: Path | None = None
     """A file of `date, symbol, score`, backtested as the model `external` in place of any training."""
     models: list[str] = Field(["resgat", "gat", "mlp", "xgboost", "lightgbm", "ridge"], min_length=1)
+    """docs/models.md lists them all."""
     allocators: list[str] = Field(["optimizer", "buffer", "top"], min_length=1)
+    """Of optimizer, buffer, top, dropout and long_short. Each has a section of its name."""
     headline: str | None = None
     """The portfolio that the report leads with. Unset: the first model with the first allocator."""
     cache: Path = Path("runs/.cache")
@@ -48,6 +50,7 @@ class Config(Settings):
     simulation: SimulationSettings = SimulationSettings()
     factors: FactorSettings = FactorSettings()
     preprocess: list[Step] = [Drop(), Winsorise(), Fill(), Normalise()]
+    """Steps in order: drop, fill, winsorise, neutralise, normalise. docs/factors.md has their options."""
     label: LabelSettings = LabelSettings()
     split: SplitSettings = SplitSettings()
     network: NetworkSettings = NetworkSettings()

@@ -6,12 +6,12 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import tomli_w
 from pydantic import ValidationError
 
 from resgat.data.errors import InputError, suggest
 from resgat.data.tables import read_text
 from resgat.pipeline.config import Config
+from resgat.pipeline.writing import as_toml
 
 PRESETS = {file.stem: file for file in sorted((Path(__file__).parent / "presets").glob("*.toml"))}
 PATH_KEYS = ["data", "scores", "cache", "network.edges"]
@@ -25,7 +25,7 @@ def load_config(
     overrides: Sequence[str] = (),
     own_models: Collection[str] = (),
 ) -> Config:
-    """`source` is a preset's name, a TOML file or a mapping. What it leaves out is `default`'s, or `demo`'s without data."""
+    """`source` is a preset, a TOML file or a mapping. What it leaves out is `default`'s, or without data `demo`'s."""
     preset = source if isinstance(source, str) and source in PRESETS else None
     values, origin = _read(source)
     for override in overrides:
@@ -36,8 +36,7 @@ def load_config(
         if preset not in (None, "demo"):
             raise InputError(f"The preset '{preset}' is for real data. Give --data DIR, or run the preset 'demo'.")
         values = _merge(_read("demo")[0], values)
-    if own_models:
-        values.setdefault("models", Config().models)
+    values = Config().model_dump(include={"models", "cache"}) | values  # A default is neither validated nor anchored.
     return _validate(_anchor(values, Path.cwd()), origin + " or --set" * bool(overrides), own_models)
 
 
@@ -46,10 +45,6 @@ def preset_text(name: str) -> str:
     if name not in PRESETS:
         raise InputError(f"'{name}' is not a preset. {suggest(name, PRESETS)}")
     return PRESETS[name].read_text().splitlines()[0] + "\n\n" + as_toml(_validate(_read(name)[0], name, ()))
-
-
-def as_toml(config: Config) -> str:
-    return tomli_w.dumps(config.model_dump(mode="json", exclude_none=True))
 
 
 def _read(source: Source) -> tuple[dict[str, Any], str]:

@@ -17,13 +17,14 @@ from pydantic_core import to_json
 from resgat.backtest.portfolio import Portfolio
 from resgat.data.errors import InputError
 from resgat.pipeline.config import Config
-from resgat.pipeline.loading import as_toml
+from resgat.pipeline.writing import as_toml
 
 FORMAT = 1
 MANIFEST = "run.json"
-TABLES = (
-    ["scores", "weights", "fills", "nav", "ic", "deciles", "holdings", "cash", "blocked", "events", "periods", "drawdowns", "folds", "tuning", "ensemble"]
-)
+TABLES = [
+    *("scores", "weights", "fills", "nav", "ic", "deciles", "holdings", "cash", "blocked", "events"),
+    *("periods", "drawdowns", "folds", "tuning", "ensemble"),
+]
 FILES = ["config.toml", "report.pdf", "models", *(f"{table}.parquet" for table in TABLES), "metrics.json"]
 
 

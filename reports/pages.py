@@ -79,8 +79,9 @@ def _summary(run: StoredRun) -> Iterator[Block]:
     yield block("chart", charts.headline(run.headline, nav))
     yield block(
         "note",
-        "The headline is named by the config, never picked on results. Excess and IR are over the universe: the members' "
-        "own total return. A price index leaves out dividends, so it is easier to beat. Intervals are from a block bootstrap.",
+        "The headline is named by the config, never picked on results. Excess and IR are over the universe: "
+        "the members' own total return. A price index leaves out dividends, so it is easier to beat. "
+        "Intervals are from a block bootstrap.",
     )
 
 

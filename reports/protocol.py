@@ -59,7 +59,7 @@ def _signal(run: StoredRun) -> dict[str, str]:
     return {
         "Factors": f"{run.about['factors']}, from {', '.join(sources)}.{credit}",
         "Preprocessing": ", ".join(_step(step) for step in config["preprocess"]) or "none",
-        "Label": f"Each day's ranks of the return from {start} over {', '.join(map(str, label['horizons']))} days{net}.",
+        "Label": f"Daily ranks of the return from {start} over {', '.join(map(str, label['horizons']))} days{net}.",
         "Training": f"{config['split']['scheme'].capitalize()} split, seed {config['seed']}; "
         + (f"{tried} variants were tried, all before the test." if run.has("tuning") else "no tuning in this run."),
     } | ic
@@ -79,7 +79,8 @@ def _trading(run: StoredRun) -> dict[str, str]:
         trading["volume_share"]
     )
     return {
-        "Orders": f"Sized at the close of day T, {schedule}, and filled at {FILLS[trading['fill']]}. {blocks} block them.{cap}",
+        "Orders": f"Sized at the close of day T, {schedule}, and filled at {FILLS[trading['fill']]}. "
+        f"{blocks} block them.{cap}",
         "Account": f"{number(trading['capital'], 0)} under {MARKETS[run.about['market']]} rules, in whole lots. "
         f"A holding is written down after {trading['write_down_days']} days without a bar.",
         "Costs": f"On each side {costs['commission_bp']:g} bp commission and {costs['slippage_bp']:g} bp slippage; "
