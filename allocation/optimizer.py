@@ -19,16 +19,16 @@ SMALLEST_TRADE = 1e-4
 
 
 class OptimizerSettings(Settings):
-    horizon: int = Field(10, ge=1, le=250)
+    horizon: int = Field(20, ge=1, le=250)
     """Days over which return and risk are set against the cost of trading."""
     risk_aversion: float = Field(10.0, gt=0)
     cost_multiple: float = Field(1.0, ge=0)
     """On the cost of replacing one holding by another."""
-    max_active_weight: float = Field(0.02, gt=0, le=1)
+    max_active_weight: float = Field(0.015, gt=0, le=1)
     """Above a stock's weight in the universe."""
-    max_industry: float = Field(0.05, ge=0)
+    max_industry: float = Field(0.02, ge=0)
     """Active weight in any industry, either way."""
-    max_style: float = Field(0.5, ge=0)
+    max_style: float = Field(0.3, ge=0)
     """Active exposure to any style, in standard deviations."""
     max_tracking_error: float = Field(0.08, gt=0)
     """Predicted, a year."""

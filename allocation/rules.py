@@ -26,7 +26,7 @@ class TopSettings(PickSettings):
 
 
 class BufferSettings(PickSettings):
-    exit_multiple: float = Field(4.0, ge=1)
+    exit_multiple: float = Field(2.5, ge=1)
     """A holding is sold once its rank is past this multiple of the number held."""
 
 

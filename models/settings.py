@@ -27,15 +27,15 @@ class NetworkSettings(Settings):
     lookback: int = Field(5, ge=1, le=250)
     """Days that a GRU or LSTM reads."""
     dropout: float = Field(0.2, ge=0, lt=1)
-    factor_dropout: float = Field(0.0, ge=0, lt=1)
+    factor_dropout: float = Field(0.3, ge=0, lt=1)
     """The share of the factors hidden from each training batch."""
     loss: Literal["mse", "ic"] = "mse"
-    learning_rate: float = Field(5e-4, gt=0)
-    batch_days: Count = 1
-    epochs: Count = 6
+    learning_rate: float = Field(0.002, gt=0)
+    batch_days: Count = 4
+    epochs: Count = 4
     patience: Count = 2
     """Epochs without a better validation loss before training stops."""
-    average_epochs: float = Field(1.0, ge=0)
+    average_epochs: float = Field(0.5, ge=0)
     """The memory of the exponential average of the weights. 0 uses the latest weights."""
     seeds: Count = 2
     """Networks trained from different seeds, whose scores are averaged."""
@@ -45,19 +45,28 @@ class NetworkSettings(Settings):
 
 
 class TreeSettings(Settings):
-    rounds: Count = 300
+    rounds: Count = 100
     patience: Count = 30
-    learning_rate: float = Field(0.05, gt=0)
+    learning_rate: float = Field(0.1, gt=0)
     depth: int = Field(5, ge=1, le=16)
     min_leaf_rows: Count = 200
     feature_share: Share = 0.2
-    day_step: Count = 1
-    """Train on every so-manyth day. Labels that overlap make the days between nearly redundant."""
+    day_step: Count = 3
+    """Train on one day in this many. Labels that overlap make the days between nearly redundant."""
     l2: float = Field(100.0, ge=0)
 
 
+class LightGBMSettings(TreeSettings):
+    rounds: Count = 400
+    learning_rate: float = Field(0.05, gt=0)
+    depth: int = Field(6, ge=1, le=16)
+    feature_share: Share = 0.1
+    extra_trees: bool = True
+    """Try one random threshold for each factor, which fits less of the noise."""
+
+
 class RidgeSettings(Settings):
-    penalty: float = Field(0.1, gt=0)
+    penalty: float = Field(0.5, gt=0)
     """For each training row."""
 
 
@@ -69,6 +78,8 @@ class SklearnSettings(Settings):
 
 
 class EnsembleSettings(Settings):
+    members: list[str] = ["resgat", "lightgbm"]
+    """The models to blend. If fewer than two of them are run, all that are."""
     min_days: Count = 120
     """Models weigh equally until this many days of scores have complete labels."""
     shrinkage: float = Field(0.5, ge=0, le=1)

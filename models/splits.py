@@ -21,10 +21,10 @@ class SplitSettings(Settings):
     train_start: date | None = None
     """Unset: the first day of the membership table."""
     scheme: Literal["rolling", "expanding", "fixed"] = "rolling"
-    retrain_months: int = Field(12, ge=1)
-    window_days: int = Field(1250, ge=2 * MIN_TRAIN_DAYS)
+    retrain_months: int = Field(3, ge=1)
+    window_days: int = Field(750, ge=2 * MIN_TRAIN_DAYS)
     """For `rolling`: the most days that training and validation span together."""
-    valid_days: int = Field(120, ge=0)
+    valid_days: int = Field(0, ge=0)
     """The latest days, held out for early stopping; at most a quarter of the span. 0 trains on all, to the end."""
     history_days: int = Field(480, ge=2 * MIN_TRAIN_DAYS)
 

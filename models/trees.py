@@ -1,5 +1,6 @@
-"""Gradient-boosted trees. Rows without a label get no weight, which spares a copy of the features."""
+"""Gradient-boosted trees."""
 
+from functools import partial
 from pathlib import Path
 
 import lightgbm
@@ -8,13 +9,20 @@ import xgboost
 
 from resgat.data.arrays import cores
 from resgat.models.samples import Samples
-from resgat.models.settings import TreeSettings
+from resgat.models.settings import LightGBMSettings, TreeSettings
 
-BINS = 63
+BINS, ROWS_FOR_BINS = 63, 20_000
+
+
+def _rows(samples: Samples, day_step: int = 1) -> tuple[np.ndarray, np.ndarray]:
+    """The labelled rows of every `day_step`-th day, counted back from the last."""
+    last = samples.day[samples.labelled].max()
+    chosen = samples.labelled & ((last - samples.day) % day_step == 0)
+    return samples.x[chosen], samples.y[chosen]
 
 
 class LightGBM:
-    def __init__(self, settings: TreeSettings, seed: int) -> None:
+    def __init__(self, settings: LightGBMSettings, seed: int) -> None:
         self.settings = settings
         self.params = {
             "objective": "l2",
@@ -25,8 +33,9 @@ class LightGBM:
             "feature_fraction": settings.feature_share,
             "lambda_l2": settings.l2,
             "max_bin": BINS,
-            "bin_construct_sample_cnt": 50_000,
+            "bin_construct_sample_cnt": ROWS_FOR_BINS,
             "feature_pre_filter": False,
+            "extra_trees": settings.extra_trees,
             "seed": seed,
             "deterministic": True,
             "force_col_wise": True,
@@ -35,11 +44,8 @@ class LightGBM:
         }
 
     def fit(self, train: Samples, valid: Samples) -> None:
-        def table(samples: Samples, reference: lightgbm.Dataset | None = None) -> lightgbm.Dataset:
-            return lightgbm.Dataset(samples.x, np.nan_to_num(samples.y), reference, samples.labelled.astype(np.float32))
-
-        rows = table(train)
-        checks = [table(valid, rows)] if valid.labelled.any() else []
+        rows = lightgbm.Dataset(*_rows(train, self.settings.day_step))
+        checks = [lightgbm.Dataset(*_rows(valid), reference=rows)] if valid.labelled.any() else []
         stopping: list = [lightgbm.early_stopping(self.settings.patience, verbose=False)] if checks else []
         self.booster = lightgbm.train(self.params, rows, self.settings.rounds, checks, callbacks=stopping)
 
@@ -68,17 +74,11 @@ class XGBoost:
         }
 
     def fit(self, train: Samples, valid: Samples) -> None:
-        def table(samples: Samples, reference: xgboost.DMatrix | None = None) -> xgboost.DMatrix:
-            labels, weights = np.nan_to_num(samples.y), samples.labelled.astype(np.float32)
-            return xgboost.QuantileDMatrix(
-                samples.x, labels, weight=weights, ref=reference, max_bin=BINS, nthread=cores()
-            )
-
-        # Bin edges from a sample of the days: finding them on every row takes longer than the boosting.
-        stride = max(1, len(train.x) // 50_000)
-        edges = xgboost.QuantileDMatrix(train.x[::stride], max_bin=BINS, nthread=cores())
-        rows = table(train, edges)
-        checks = [(table(valid, rows), "valid")] if valid.labelled.any() else []
+        table = partial(xgboost.QuantileDMatrix, max_bin=BINS, nthread=cores())
+        # Bin edges from a sample of the rows: finding them on all takes longer than the boosting.
+        edges = table(np.ascontiguousarray(train.x[:: max(1, len(train.x) // ROWS_FOR_BINS)]))
+        rows = table(*_rows(train, self.settings.day_step), ref=edges)
+        checks = [(table(*_rows(valid), ref=rows), "valid")] if valid.labelled.any() else []
         stopping = [xgboost.callback.EarlyStopping(rounds=self.settings.patience, save_best=True)] if checks else []
         self.booster = xgboost.train(
             self.params, rows, self.settings.rounds, evals=checks, callbacks=stopping, verbose_eval=False

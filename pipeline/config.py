@@ -19,6 +19,7 @@ from resgat.models.catalogue import ENSEMBLE, MODELS, SKLEARN, find_model
 from resgat.models.labels import LabelSettings
 from resgat.models.settings import (
     EnsembleSettings,
+    LightGBMSettings,
     NetworkSettings,
     RidgeSettings,
     SklearnSettings,
@@ -37,7 +38,7 @@ class Config(Settings):
     """A data folder. Unset: the simulated market."""
     scores: Path | None = None
     """A file of `date, symbol, score`, backtested as the model `external` in place of any training."""
-    models: list[str] = Field(["resgat", "gat", "mlp", "xgboost", "lightgbm", "ridge"], min_length=1)
+    models: list[str] = Field(["ensemble", "resgat", "gat", "mlp", "xgboost", "lightgbm", "ridge"], min_length=1)
     """docs/models.md lists them all."""
     allocators: list[str] = Field(["optimizer", "buffer", "top"], min_length=1)
     """Of optimizer, buffer, top, dropout and long_short. Each has a section of its name."""
@@ -54,7 +55,7 @@ class Config(Settings):
     label: LabelSettings = LabelSettings()
     split: SplitSettings = SplitSettings()
     network: NetworkSettings = NetworkSettings()
-    lightgbm: TreeSettings = TreeSettings()
+    lightgbm: LightGBMSettings = LightGBMSettings()
     xgboost: TreeSettings = TreeSettings()
     ridge: RidgeSettings = RidgeSettings()
     sklearn: SklearnSettings = SklearnSettings()
@@ -113,6 +114,13 @@ class Config(Settings):
         ]
         if "edges" in graphs and not self.network.edges:
             raise ValueError("the graph 'edges' needs a file. Set network.edges.")
+        return self
+
+    @model_validator(mode="after")
+    def _members_exist(self) -> "Config":
+        for name in self.ensemble.members:
+            if name not in (*self.models, *MODELS) or name == ENSEMBLE:
+                raise ValueError(f"ensemble.members: '{name}' is not a model. {suggest(name, self.models)}")
         return self
 
     @model_validator(mode="after")

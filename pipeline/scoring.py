@@ -105,8 +105,10 @@ class Scorer:
                 scored.scores[name] = _read_scores(scored.saved[name])
         if ENSEMBLE in config.models:
             reach = config.label.delay + config.label.horizons[0]
-            blended, weights = stack(list(scored.scores.values()), scored.returns, reach, config.ensemble)
-            scored.ensemble_weights = dict(zip(scored.scores, weights.T, strict=True))
+            members = [name for name in scored.scores if name in config.ensemble.members]
+            members = members if len(members) > 1 else list(scored.scores)
+            blended, weights = stack([scored.scores[name] for name in members], scored.returns, reach, config.ensemble)
+            scored.ensemble_weights = dict(zip(members, weights.T, strict=True))
             scored.scores[ENSEMBLE] = blended
         scored.scores = {name: scored.scores[name] for name in config.models}
         return scored

@@ -134,7 +134,7 @@ def test_ridge_agrees_with_scikit_learn(dataset):
     train = dataset.samples(FOLD.train)
     rows = pl.DataFrame(np.column_stack([train.x, train.y]), orient="row").with_columns(day=train.day).drop_nans()
     centred = rows.select(pl.exclude("day") - pl.exclude("day").mean().over("day")).to_numpy()
-    expected = sklearn.linear_model.Ridge(0.1 * len(rows)).fit(centred[:, :-1], centred[:, -1]).coef_
+    expected = sklearn.linear_model.Ridge(0.5 * len(rows)).fit(centred[:, :-1], centred[:, -1]).coef_
     assert_allclose(fitted("ridge", dataset).weights, expected, atol=1e-5)
 
 
