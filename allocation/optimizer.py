@@ -50,9 +50,9 @@ class Optimizer:
         self.outcomes = Counter(dict.fromkeys(["solved", "turnover_lifted", "held"], 0))
 
     def step(self, day: int, scores: np.ndarray, account: Account) -> np.ndarray:
-        tape, terms, today = self.venue.tape, self.venue.terms, day - self.venue.days.start
+        panel, tape, terms, today = self.venue.panel, self.venue.tape, self.venue.terms, day - self.venue.days.start
         stocks = np.flatnonzero((self.universe[today] > 0) | (account.weights > 0))
-        risk = estimate_risk(self.venue.panel, day, stocks)
+        risk = estimate_risk(panel, day, stocks)
         signal = np.nan_to_num(centred_ranks(scores[stocks])) * np.sqrt(12)
         self.waiting.append((day, stocks, signal))
         settings, universe, held = self.settings, self.universe[today, stocks], account.weights[stocks]
@@ -66,7 +66,7 @@ class Optimizer:
             universe=universe,
             held=held,
             fixed=account.halted[stocks],
-            ceiling=np.where(np.isnan(scores[stocks]), 0.0, universe + settings.max_active_weight),
+            ceiling=(universe + settings.max_active_weight * ~np.isnan(scores[stocks])) * panel.peers[day, stocks],
             max_exposure=np.where(is_style, settings.max_style, settings.max_industry),
             max_deviation=settings.max_tracking_error / np.sqrt(TRADING_DAYS),
         )

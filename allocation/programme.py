@@ -79,7 +79,7 @@ class Programme(NamedTuple):
         eigenvalues, eigenvectors = np.linalg.eigh(risk.covariance)
         specific = np.sqrt(risk.specific)
         tracking: list[Constraint] = [
-            ([self.max_deviation, np.linalg.norm((specific * offset)[~free])], []),
+            ([self.max_deviation, float(np.linalg.norm((specific * offset)[~free]))], []),
             (np.zeros(len(exposures)), [_dense((eigenvectors * np.sqrt(eigenvalues.clip(0))).T, exposures)]),
             ((specific * offset)[free], [_each(weights, -specific[free])]),
         ]

@@ -55,6 +55,16 @@ class Top:
         return targets
 
 
+class Equal:
+    """Every scored stock alike: what an allocator has to beat to show that it uses the scores."""
+
+    def __init__(self, venue: Venue, settings: Settings) -> None:
+        pass
+
+    def step(self, day: int, scores: np.ndarray, account: Account) -> np.ndarray:
+        return ~np.isnan(scores) / np.count_nonzero(~np.isnan(scores))
+
+
 class LongShort:
     """The account's value long in the best-scored stocks, and as much short in the worst."""
 

@@ -19,6 +19,8 @@ def to_vectorbt(venue: Venue, borrowing: np.ndarray, details: dict[str, np.ndarr
     except ModuleNotFoundError as error:
         raise InputError("to_vectorbt needs vectorbt. Install it with: pip install vectorbt") from error
 
+    if venue.terms.credit:
+        raise InputError("vectorbt cannot buy on credit, so it cannot replay a portfolio with rl.leverage above 1.")
     tape, adjustment = venue.tape, venue.panel.adjustment[venue.days.start : venue.days.stop]
     filled, fraction = details["filled"], details["fraction"]
     # vectorbt takes one order a stock and day. The fraction of a share paid out on an ex-date joins that day's fill,

@@ -24,7 +24,7 @@ MAX_PRICE_MOVE = 0.5
 class Book(NamedTuple):
     shares: np.ndarray
     cash: np.ndarray
-    """The balance, and borrowing fees that it could not yet pay."""
+    """The balance, which is never negative, and what is owed: credit, and fees that it could not yet pay."""
 
 
 class Journal(NamedTuple):
@@ -90,16 +90,17 @@ def step(tape: Tape, terms: Terms, day: int, book: Book, orders: np.ndarray, jou
     journal.ordered[:] = orders
     journal.filled[:], journal.fees[:], journal.fraction[:], journal.costs[:] = 0.0, 0.0, 0.0, 0.0
     journal.reason[:] = FILLED
+    credit = terms.credit * max(net_value(tape, day - 1, book), 0.0) if terms.credit else 0.0
     _overnight(tape, terms, day, book, journal)
     sales, purchases = _admit(tape, terms, day, book, journal)
     _settle(tape, terms, day, book, journal, sales)
-    _ration(tape, terms, day, book, journal, purchases)
+    _ration(tape, terms, day, book, journal, purchases, credit)
     _settle(tape, terms, day, book, journal, purchases)
 
 
 @kernel
 def _overnight(tape: Tape, terms: Terms, day: int, book: Book, journal: Journal) -> None:
-    """Pay for borrowed shares, and restate holdings and orders that go ex rights."""
+    """Pay for borrowed shares and cash, and restate holdings and orders that go ex rights."""
     shares, cash, orders, rights, close = book.shares, book.cash, journal.ordered, tape.rights[day], tape.close[day - 1]
     borrowed = 0.0
     for i in range(len(shares)):
@@ -112,26 +113,34 @@ def _overnight(tape: Tape, terms: Terms, day: int, book: Book, journal: Journal)
             order = -shares[i] if closing else orders[i] * rights[i]
             order = max(order, -shares[i]) if exact >= -order > 0 else order
             orders[i] = _to_lots(order, shares[i], tape.min_lot[i], tape.lot_step[i], terms.whole_lots)
-    journal.costs[BORROWING] = borrowed * terms.borrow * tape.years[day]
+    loan = max(cash[OWED] - cash[BALANCE], 0.0)
+    journal.costs[BORROWING] = (borrowed * terms.borrow + loan * terms.interest) * tape.years[day]
     due = cash[OWED] + journal.costs[BORROWING]
     paid = min(due, cash[BALANCE])
     cash[BALANCE], cash[OWED] = cash[BALANCE] - paid, due - paid
 
 
 @kernel
+def at_limits(price: np.ndarray, upper: np.ndarray, lower: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where nothing can be bought, and where nothing can be sold."""
+    return price > upper - HALF_TICK, price < lower + HALF_TICK
+
+
+@kernel
 def _admit(tape: Tape, terms: Terms, day: int, book: Book, journal: Journal) -> tuple[np.ndarray, np.ndarray]:
     """Write what the market would take as `filled`, and return the stocks to sell and those to buy."""
     orders, filled, reason, shares = journal.ordered, journal.filled, journal.reason, book.shares
-    price, upper, lower, volume = tape.price[day], tape.upper[day], tape.lower[day], tape.volume[day]
+    price, volume = tape.price[day], tape.volume[day]
+    at_upper, at_lower = at_limits(price, tape.upper[day], tape.lower[day])
     admitted, sales, purchases = np.empty((2, len(orders)), np.int64), 0, 0
     for i, order in enumerate(orders):
         if not order:
             continue
         if np.isnan(price[i]):
             reason[i] = SUSPENDED
-        elif order > 0 and price[i] > upper[i] - HALF_TICK:
+        elif order > 0 and at_upper[i]:
             reason[i] = LIMIT_UP
-        elif order < 0 and price[i] < lower[i] + HALF_TICK:
+        elif order < 0 and at_lower[i]:
             reason[i] = LIMIT_DOWN
         elif terms.volume_share and abs(order) > terms.volume_share * volume[i]:
             most = np.copysign(terms.volume_share * volume[i], order)
@@ -176,9 +185,11 @@ def _outlays(tape: Tape, terms: Terms, day: int, stocks: np.ndarray, shares: np.
 
 
 @kernel
-def _ration(tape: Tape, terms: Terms, day: int, book: Book, journal: Journal, stocks: np.ndarray) -> None:
+def _ration(
+    tape: Tape, terms: Terms, day: int, book: Book, journal: Journal, stocks: np.ndarray, credit: float
+) -> None:
     """Cut purchases to the cash there is. Closing shorts comes first, and the value of the rest stays as collateral."""
-    wanted, held, budget = journal.filled[stocks], book.shares[stocks], book.cash[BALANCE] - book.cash[OWED]
+    wanted, held, budget = journal.filled[stocks], book.shares[stocks], book.cash[BALANCE] - book.cash[OWED] + credit
     covers = np.minimum(wanted, np.maximum(-held, 0.0))
     granted = _affordable(tape, terms, day, stocks, held, np.zeros(len(stocks)), covers, budget)
     price, close, filled = tape.price[day], tape.close[day - 1], journal.filled
@@ -248,4 +259,5 @@ def _settle(tape: Tape, terms: Terms, day: int, book: Book, journal: Journal, st
         costs[DUTY] += duty
         costs[SLIPPAGE] += moved * (1 - impact_share)
         costs[IMPACT] += moved * impact_share
-    book.cash[BALANCE] = max(balance, 0.0)  # Purchases were rationed: anything below 0 is rounding.
+    book.cash[BALANCE] = max(balance, 0.0)
+    book.cash[OWED] -= min(balance, 0.0)

@@ -11,6 +11,8 @@ from resgat.backtest.portfolio import Portfolio
 from resgat.backtest.tape import Venue
 from resgat.data.errors import InputError
 
+THIN_SHARE = 0.1
+
 
 @dataclass(frozen=True)
 class Account:
@@ -29,6 +31,12 @@ class Allocator(Protocol):
         """Target weights by stock. `day` is a position in the panel; a stock without a score has NaN."""
 
 
+def thin_days(venue: Venue) -> np.ndarray:
+    """Days on which hardly any member has a bar. A stray row must not put the whole account into one stock."""
+    peers = venue.panel.peers[venue.days.start : venue.days.stop].sum(axis=1)
+    return peers < THIN_SHARE * (venue.tape.member & ~venue.tape.written_down).sum(axis=1)
+
+
 def rebalance_days(venue: Venue, scores: np.ndarray) -> np.ndarray:
     """True on each period's first day that has scores. That a period has begun is known on the day; its end is not."""
     schedule = venue.trading.rebalance
@@ -38,7 +46,7 @@ def rebalance_days(venue: Venue, scores: np.ndarray) -> np.ndarray:
         period = (venue.dates.astype(int) + 3) // 7  # Day 0 of the epoch is a Thursday.
     else:
         period = np.arange(len(scores)) // schedule
-    scored = np.flatnonzero(~np.isnan(scores).all(axis=1))
+    scored = np.flatnonzero(~np.isnan(scores).all(axis=1) & ~thin_days(venue))
     due = np.zeros(len(scores), bool)
     due[scored[np.unique(period[scored], return_index=True)[1]]] = True
     return due

@@ -20,6 +20,8 @@ class Track(NamedTuple):
 
     value: np.ndarray
     cash: np.ndarray
+    invested: np.ndarray
+    """Long and short positions together."""
     traded: np.ndarray
     costs: np.ndarray
     blocked: np.ndarray
@@ -38,12 +40,13 @@ class Portfolio:
 
     @property
     def nav(self) -> np.ndarray:
-        return self.track.value / self.venue.terms.capital
+        """An account that has lost everything, as one with shorts can, stays at 0."""
+        return np.where(np.minimum.accumulate(self.track.value) > 0, self.track.value / self.venue.terms.capital, 0.0)
 
     @property
     def returns(self) -> np.ndarray:
         """Net of costs, from the first day of fills."""
-        return self.share_of_value(np.diff(self.track.value, prepend=np.nan))
+        return self.share_of_value(np.diff(self.nav, prepend=np.nan) * self.venue.terms.capital)
 
     @property
     def gross_returns(self) -> np.ndarray:
@@ -52,7 +55,7 @@ class Portfolio:
 
     def share_of_value(self, amounts: np.ndarray) -> np.ndarray:
         """Each day's amount over the account's value on the close before. An emptied account has no returns."""
-        before = self.track.value[:-1]
+        before = self.nav[:-1] * self.venue.terms.capital
         return amounts[1:] / np.where(before > 0, before, np.inf)
 
     def details(self) -> dict[str, np.ndarray]:
@@ -129,7 +132,8 @@ def _replay(
 ) -> Track:
     """The daily loop for targets that are already known. It writes `details` unless that is empty."""
     days, width = tape.close.shape
-    value, cash, traded = np.full(days, terms.capital), np.full(days, terms.capital), np.zeros(days)
+    value, cash = np.full(days, terms.capital), np.full(days, terms.capital)
+    invested, traded = np.zeros(days), np.zeros(days)
     costs, blocked = np.zeros((days, ledger.BORROWING + 1)), np.zeros((days, ledger.CASH + 1), np.int64)
     book, journal = ledger.open_account(width, terms.capital)
     standing, filled, price, reason = np.zeros(width), journal.filled, journal.price, journal.reason
@@ -141,10 +145,14 @@ def _replay(
         ledger.step(
             tape, terms, day, book, ledger.size_orders(tape, terms, day - 1, book, standing, due[day - 1]), journal
         )
-        value[day], cash[day] = ledger.net_value(tape, day, book), book.cash[ledger.BALANCE]
+        value[day], cash[day] = (
+            ledger.net_value(tape, day, book),
+            book.cash[ledger.BALANCE] - book.cash[ledger.OWED] * (terms.credit > 0),
+        )
         for kind, cost in enumerate(journal.costs):
             costs[day, kind] = cost
         for i in range(width):
+            invested[day] += abs(book.shares[i]) * tape.close[day, i]
             if filled[i]:
                 traded[day] += abs(filled[i]) * price[i]
             if reason[i] != ledger.FILLED:
@@ -161,4 +169,4 @@ def _replay(
             )
             for column, cell in enumerate(row):
                 details[column, day, i] = cell
-    return Track(value, cash, traded, costs, blocked)
+    return Track(value, cash, invested, traded, costs, blocked)

@@ -40,3 +40,5 @@ class CostSettings(Settings):
     """The least impact used in the figures by account size."""
     borrow_bp: float = Field(50.0, ge=0, le=10_000)
     """A year, on the value of short positions."""
+    margin_bp: float = Field(600.0, ge=0, le=10_000)
+    """A year, on cash that `rl.leverage` borrows."""

@@ -59,6 +59,7 @@ def performance(returns: np.ndarray, universe: np.ndarray, periods: float) -> di
         "max_drawdown": drawdowns(nav).max(),
         "calmar": ratio(annual_return(returns, periods), drawdowns(nav).max()),
         "annual_excess": annual_mean(excess, periods),
+        "compound_excess": annual_return(returns, periods) - annual_return(universe, periods),
         "tracking_error": volatility(excess, periods),
         "information_ratio": sharpe(excess, periods),
         "excess_drawdown": drawdowns(compound(excess)).max(),

@@ -39,6 +39,11 @@ class Tape(NamedTuple):
     lot_step: np.ndarray
     """By stock."""
 
+    def part(self, days: slice, stocks: np.ndarray) -> "Tape":
+        by_cell, by_day, by_stock = self[:-5], self[-5:-2], self[-2:]
+        cells = (np.ascontiguousarray(values[days][:, stocks]) for values in by_cell)
+        return Tape._make([*cells, *(values[days] for values in by_day), *(values[stocks] for values in by_stock)])
+
 
 class Terms(NamedTuple):
     """An account's own conditions. Rates are fractions."""
@@ -51,6 +56,9 @@ class Terms(NamedTuple):
     borrow: float = 0.0
     volume_share: float = 0.0
     whole_lots: bool = True
+    credit: float = 0.0
+    """The share of the account's value that it may borrow in cash, at `interest`."""
+    interest: float = 0.0
 
 
 class Venue(NamedTuple):
@@ -75,11 +83,17 @@ class Venue(NamedTuple):
         tape, nothing = self.tape, np.full_like(self.tape.price, np.nan)
         price = np.where(np.isnan(tape.price), previous(tape.close) / tape.rights, tape.price)
         free = tape._replace(price=price, upper=nothing, lower=nothing, duty=tape.duty * 0, transfer_fee=tape.duty * 0)
-        return self._replace(tape=free, terms=Terms(self.terms.capital, whole_lots=self.terms.whole_lots))
+        return self._replace(
+            tape=free, terms=Terms(self.terms.capital, whole_lots=self.terms.whole_lots, credit=self.terms.credit)
+        )
+
+
+def market_for(panel: Panel, trading: TradingSettings) -> Market:
+    return market_of(panel.symbols) if trading.market == "auto" else MARKETS[trading.market]
 
 
 def open_venue(panel: Panel, days: range, trading: TradingSettings, costs: CostSettings) -> Venue:
-    market = market_of(panel.symbols) if trading.market == "auto" else MARKETS[trading.market]
+    market = market_for(panel, trading)
     terms = Terms(
         capital=trading.capital,
         commission=costs.commission_bp / 1e4,
@@ -88,6 +102,7 @@ def open_venue(panel: Panel, days: range, trading: TradingSettings, costs: CostS
         impact=costs.impact,
         borrow=costs.borrow_bp / 1e4,
         volume_share=trading.volume_share,
+        interest=costs.margin_bp / 1e4,
     )
     return Venue(
         panel, days, market, trading, _tape(panel, slice(days.start, days.stop), market, trading, costs), terms
@@ -99,6 +114,8 @@ def _tape(panel: Panel, span: slice, market: Market, trading: TradingSettings, c
     rights = adjustment / previous(adjustment)
     rights[0] = 1.0
     price = getattr(panel, trading.fill.removeprefix("same_"))[span]
+    if trading.fill == "vwap":  # A rounded amount must not give a price at which nothing traded.
+        price = price.clip(panel.low[span], panel.high[span])
     upper, lower = _limits(panel, span, market, price) if trading.price_limits else np.full((2, *price.shape), np.nan)
     if trading.fill == "same_close":  # Booked on the next day, in that day's shares.
         price, upper, lower = (previous(values) / rights for values in (price, upper, lower))

@@ -16,13 +16,15 @@ from resgat.pipeline import run
 LAST = date(2019, 12, 31)
 COMMON = ["split.test_start=2017-01-01", 'allocators=["optimizer"]', "trading.capacity_sizes=[]"]
 # One ResGAT, retrained yearly, which takes a tenth of the time of `default`.
-REFERENCE = ['models=["resgat"]', "network.seeds=1", "split.retrain_months=12"]
+REFERENCE = ['models=["resgat"]', "network.seeds=1", "split.retrain_months=12", "label.horizons=[5, 10, 20]"]
 CLEAN = '{step="drop"}, {step="winsorise"}, {step="fill"}'
 VARIANTS = {
     "Reference": [],
     "Another seed": ["seed=1"],
     "Two seeds averaged": ["network.seeds=2"],
     "Labels over 5 days only": ["label.horizons=[5]"],
+    "Labels over 5, 3 and 10 days": ["label.horizons=[5, 3, 10]"],
+    "Retrained quarterly": ["split.retrain_months=3"],
     "Labels not net of industry and size": ["label.neutralise=[]"],
     "No factor dropout": ["network.factor_dropout=0"],
     "No weight averaging": ["network.average_epochs=0"],
@@ -38,7 +40,7 @@ VARIANTS = {
     "Rules": ['allocators=["buffer", "dropout", "top"]'],
     "No bounds on industry and style": ["optimizer.max_industry=1", "optimizer.max_style=9"],
     "Trading cost ignored": ["optimizer.cost_multiple=0", "optimizer.max_turnover=1"],
-    "No smoothed alphas": ["factors.alpha_windows=[1]"],
+    "Smoothed alphas added": ["factors.alpha_windows=[1, 10]"],
     "No slow set": ['factors.sets=["alpha101"]'],
     "No Alpha101": ['factors.sets=["slow"]'],
     "Factors neutralised": [f'preprocess=[{CLEAN}, {{step="neutralise"}}, {{step="normalise"}}]'],

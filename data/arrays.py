@@ -1,8 +1,12 @@
 """Operations on `[day, stock]` arrays that several stages share. All of them look only backwards."""
 
+import hashlib
+import sys
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
 
 import numba
 import numpy as np
@@ -14,7 +18,19 @@ R = TypeVar("R")
 
 def kernel(function: F) -> F:
     """Compile with numba: cached on disk, free of the GIL, and with IEEE division."""
-    return numba.njit(cache=True, nogil=True, error_model="numpy")(function)  # type: ignore[return-value]
+    compiled: Any = numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+    # numba watches only the function's own file, but compiles into it the kernels that it calls from others.
+    # Without this, a fix to the ledger would not reach the kernels that were cached before it.
+    used = [function.__globals__.get(name) for name in function.__code__.co_names]
+    names = {getattr(item, "__module__", getattr(item, "__name__", "")) for item in used} | {function.__module__}
+    modules = [sys.modules[name] for name in sorted(names) if name.startswith("resgat.")]
+    compiled._cache._cache_file._source_stamp = [_digest(module.__file__) for module in modules]
+    return compiled
+
+
+@cache
+def _digest(file: str) -> str:
+    return hashlib.sha256(Path(file).read_bytes()).hexdigest()
 
 
 def cores() -> int:

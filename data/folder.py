@@ -21,6 +21,9 @@ BAR_COLUMNS: Schema = {
 }
 # The widest daily limit is 30%, and new listings have none for five days.
 UNADJUSTED_GAP, UNLIMITED_BARS = 0.69, 5
+VWAP_SLACK = 1.1
+SPLIT = 1.25
+"""A change of this ratio overnight is a split rather than a dividend or rounding."""
 
 
 @dataclass(frozen=True)
@@ -132,15 +135,24 @@ def _near_range(price: pl.Expr, slack: float) -> pl.Expr:
 
 def _check_units(bars: pl.DataFrame, source: str) -> None:
     if "amount" in bars.columns:
-        odd = (pl.col("amount") > 0) & ~_near_range(pl.col("amount") / pl.col("volume"), 1.1)
+        odd = (pl.col("amount") > 0) & ~_near_range(pl.col("amount") / pl.col("volume"), VWAP_SLACK)
         if bars.select(odd.mean()).item() > 0.05:
             problem = "amount / volume is not a price of that day. Give shares, currency units and prices as traded."
             refuse_rows(bars, odd, source, problem)
 
 
 def _check_adjustment(bars: pl.DataFrame, source: str) -> None:
-    if "adj_factor" not in bars.columns and "pre_close" not in bars.columns:
-        gap = pl.col("open") / pl.col("close").shift().over("symbol")
+    gap = pl.col("open") / pl.col("close").shift().over("symbol")
+    if "adj_factor" in bars.columns:
+        change = pl.col("adj_factor") / pl.col("adj_factor").shift().over("symbol")
+        splits = bars.select(*KEYS, change=change, gap=gap).filter(pl.col("change") > SPLIT)
+        unmoved = pl.col("gap").is_between(0.89, 1.11)
+        if splits.filter(unmoved)["date"].n_unique() > max(splits["date"].n_unique() / 2, 2):
+            problem = (
+                "adj_factor shows a split but the price does not, so it is already adjusted. Give prices as traded."
+            )
+            refuse_rows(splits, unmoved, source, problem)
+    elif "pre_close" not in bars.columns:
         seasoned = (pl.int_range(pl.len()).over("symbol") >= UNLIMITED_BARS) | (
             pl.col("date").min().over("symbol") == pl.col("date").min()
         )

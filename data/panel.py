@@ -8,7 +8,7 @@ import polars as pl
 
 from resgat.data.arrays import carry_forward, previous
 from resgat.data.errors import InputError
-from resgat.data.folder import BAR_COLUMNS, LEVELS, PRICES, MarketData
+from resgat.data.folder import BAR_COLUMNS, LEVELS, PRICES, SPLIT, VWAP_SLACK, MarketData
 
 MAX_CELLS = 100_000_000
 WITHOUT = {
@@ -141,6 +141,8 @@ def build_panel(data: MarketData) -> Panel:
     last_close, pre_close = previous(carry_forward(close)), optional("pre_close")
     if "adj_factor" in bars.columns:
         adjustment = carry_forward(optional("adj_factor"))
+        shown = previous(close) / pre_close  # A split that pre_close shows and the factor misses is still a split.
+        adjustment *= np.where((adjustment == previous(adjustment)) & (shown > SPLIT), shown, 1.0).cumprod(axis=0)
     else:
         adjustment = np.nancumprod(last_close / pre_close, axis=0)
     adjustment /= adjustment[np.argmax(~np.isnan(close), axis=0), np.arange(shape[1])]
@@ -156,7 +158,7 @@ def build_panel(data: MarketData) -> Panel:
         high=high,
         low=low,
         close=close,
-        vwap=np.where(np.isnan(vwap), (high + low + close) / 3, vwap),
+        vwap=np.where((vwap >= low / VWAP_SLACK) & (vwap <= high * VWAP_SLACK), vwap, (high + low + close) / 3),
         volume=volume,
         pre_close=pre_close,
         adjustment=adjustment,

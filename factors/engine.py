@@ -62,7 +62,7 @@ class _Evaluation:
             return np.full((1, self.shape[1]), float(node.number))
         if node.name in GROUPINGS:
             return self.panel.groups[GROUPINGS[node.name]]
-        return self.panel.extras[node.name] if node.name in self.panel.extras else INPUTS[node.name](self.panel)
+        return INPUTS[node.name](self.panel) if node.name in INPUTS else self.panel.extras[node.name]
 
     def _operate(self, step: _Step) -> np.ndarray:
         operator = OPERATORS[step.node.name]

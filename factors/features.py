@@ -17,6 +17,7 @@ from resgat.data.panel import Panel, build_panel
 from resgat.data.settings import Settings
 from resgat.factors.engine import evaluate
 from resgat.factors.formula import MAX_WINDOW, Node, constant, derive, parse
+from resgat.factors.operators import INPUTS
 
 SETS = {file.stem: file for file in sorted((Path(__file__).parent / "sets").glob("*.toml"))}
 FLOAT32_MAX = float(np.finfo(np.float32).max)
@@ -29,7 +30,7 @@ class FactorSettings(Settings):
     """Your own, as name = formula."""
     columns: list[str] = []
     """Extra columns of the data to use as factors."""
-    alpha_windows: list[Annotated[int, Field(ge=1, le=MAX_WINDOW)]] = Field([1, 10], min_length=1)
+    alpha_windows: list[Annotated[int, Field(ge=1, le=MAX_WINDOW)]] = Field([1], min_length=1)
     """Each Alpha101 factor enters once for each window: as it is for 1, else as smooth(alpha, window)."""
 
     @field_validator("sets")
@@ -94,6 +95,8 @@ def parse_factors(settings: FactorSettings, columns: Collection[str]) -> dict[st
                 smoothed = {f"{name}_smooth{window}": derive("smooth", node, constant(window))}
                 nodes |= smoothed if window > 1 else {name: node}
     for name in settings.columns:
+        if name.lower() in INPUTS:
+            raise InputError(f"factors.columns: '{name}' is the name of a built-in input. Rename the column.")
         if name.lower() not in columns:
             remedy = suggest(name, columns) if columns else "The data has no extra columns."
             raise InputError(f"factors.columns: '{name}' is not an extra column of the data. {remedy}")

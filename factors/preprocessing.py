@@ -257,7 +257,7 @@ def _residuals(x: np.ndarray, groups: np.ndarray, size: np.ndarray) -> np.ndarra
             out[row, i], own_size[i] = value - means[groups[i], 0], size[i] - means[groups[i], 1]
             if not np.isnan(value):
                 cross, squares = cross + out[row, i] * own_size[i], squares + own_size[i] ** 2
-                magnitude = max(magnitude, float(abs(value)))
+                magnitude = abs(value) if abs(value) > magnitude else magnitude
         slope, largest = cross / squares if squares > 1e-18 else 0.0, 0.0
         for i in range(len(size)):
             out[row, i] -= slope * own_size[i]

@@ -14,6 +14,8 @@ from resgat.models.settings import NetworkSettings
 class Links:
     def __init__(self, panel: Panel, settings: NetworkSettings) -> None:
         self.panel, self.settings = panel, settings
+        if settings.graph == "edges" and not settings.edges:
+            raise InputError("The graph 'edges' needs a file. Set network.edges.")
         self.listed = _read_edges(settings.edges, panel) if settings.graph == "edges" and settings.edges else None
         self.known: dict[int, np.ndarray] = {}
 

@@ -13,7 +13,7 @@ from resgat.factors.preprocessing import Regressor, describe_day, neutralise
 
 
 class LabelSettings(Settings):
-    horizons: list[Annotated[int, Field(ge=1, le=250)]] = Field([5, 10, 20], min_length=1)
+    horizons: list[Annotated[int, Field(ge=1, le=250)]] = Field([5, 3, 10], min_length=1)
     """Holding periods in days, whose labels are averaged. IC is reported on the first."""
     price: Literal["open", "vwap", "close"] = "open"
     delay: int = Field(1, ge=0, le=20)

@@ -41,7 +41,8 @@ class Ridge(_Linear):
         for x, y in _centred_days(train):
             gram += x.T @ x
             moment += y @ x
-        self.weights = np.linalg.solve(gram, moment)
+        scale = np.sqrt(np.diag(gram))  # Factors that were not normalised can differ by many orders of size.
+        self.weights = np.linalg.lstsq(gram / np.outer(scale, scale), moment / scale)[0] / scale
 
 
 class Blend(_Linear):

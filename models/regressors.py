@@ -1,5 +1,7 @@
 """Any scikit-learn regressor, by the name of its class."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -19,22 +21,19 @@ class Regressor:
         if name not in classes:
             raise InputError(f"'{name}' is not a scikit-learn regressor. {suggest(name, classes)}")
         self.name, self.max_rows, self.seed = name, settings.max_rows, seed
-        try:
+        with self._blaming_its_params():
             self.model = classes[name](**settings.params.get(name, {}))
-        except TypeError as error:
-            raise InputError(f"sklearn.params.{name}: {error}") from error
         if self.model.get_params().get("random_state", 0) is None:
             self.model.set_params(random_state=seed)
 
     def fit(self, train: Samples, valid: Samples) -> None:
         rows = np.random.default_rng(self.seed).permutation(np.flatnonzero(train.labelled))[: self.max_rows]
-        try:
+        with self._blaming_its_params():
             self.model.fit(train.x[rows], train.y[rows])
-        except ValueError as error:
-            raise InputError(f"{self.name} cannot be fitted: {error} Check sklearn.params.{self.name}.") from error
 
     def predict(self, samples: Samples) -> np.ndarray:
-        return np.concatenate([self.model.predict(samples.x[rows]).ravel() for rows in samples.days])
+        with self._blaming_its_params():
+            return np.concatenate([self.model.predict(samples.x[rows]).ravel() for rows in samples.days])
 
     def save(self, folder: Path) -> None:
         import skops.io
@@ -45,3 +44,10 @@ class Regressor:
         import skops.io
 
         self.model = skops.io.load(folder / "model.skops", trusted=TREE_TYPES)
+
+    @contextmanager
+    def _blaming_its_params(self) -> Iterator[None]:
+        try:
+            yield
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{self.name}: {str(error).rstrip('.')}. Check sklearn.params.{self.name}.") from error

@@ -20,7 +20,9 @@ app = typer.Typer(
 
 @app.command()
 def backtest(
-    config: Annotated[str | None, typer.Argument(help="A TOML file, or demo, default, csi500 or paper.")] = None,
+    config: Annotated[
+        str | None, typer.Argument(help="A TOML file, or demo, default, csi500, paper or six_stocks.")
+    ] = None,
     data: Annotated[Path | None, typer.Option(help="A data folder. Without one, a simulated market.")] = None,
     out: Annotated[Path | None, typer.Option(help="The run folder. By default a new one under runs/.")] = None,
     overrides: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting.")] = None,
@@ -34,7 +36,9 @@ def backtest(
 
 
 @app.command()
-def init(preset: Annotated[str, typer.Argument(help="demo, default, csi500 or paper.")] = "default") -> None:
+def init(
+    preset: Annotated[str, typer.Argument(help="demo, default, csi500, paper or six_stocks.")] = "default",
+) -> None:
     """Write resgat.toml, with every setting of a preset, to edit."""
     from resgat.pipeline.loading import preset_text
 

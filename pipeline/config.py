@@ -5,8 +5,9 @@ from pathlib import Path
 
 from pydantic import Field, ValidationError, ValidationInfo, field_validator, model_validator
 
-from resgat.allocation.catalogue import ALLOCATORS
+from resgat.allocation.catalogue import ALLOCATORS, RL
 from resgat.allocation.optimizer import OptimizerSettings
+from resgat.allocation.rl.settings import RLSettings
 from resgat.allocation.rules import BufferSettings, DropoutSettings, PickSettings, TopSettings
 from resgat.backtest.deciles import LAYERS
 from resgat.backtest.settings import CostSettings, TradingSettings
@@ -28,7 +29,7 @@ from resgat.models.settings import (
 )
 from resgat.models.splits import SplitSettings
 
-EXTERNAL = "external"
+EXTERNAL, NO_MODEL = "external", "none"
 DECILES = [f"D{layer + 1}" for layer in range(LAYERS)]
 
 
@@ -40,10 +41,12 @@ class Config(Settings):
     """A file of `date, symbol, score`, backtested as the model `external` in place of any training."""
     models: list[str] = Field(["ensemble", "resgat", "gat", "mlp", "xgboost", "lightgbm", "ridge"], min_length=1)
     """docs/models.md lists them all."""
-    allocators: list[str] = Field(["optimizer", "buffer", "top"], min_length=1)
-    """Of optimizer, buffer, top, dropout and long_short. Each has a section of its name."""
+    allocators: list[str] = Field(["optimizer", "rl", "buffer", "top"], min_length=1)
+    """Of optimizer, rl, buffer, top, dropout, equal and long_short. Each has a section of its name."""
     headline: str | None = None
     """The portfolio that the report leads with. Unset: the first model with the first allocator."""
+    draw_sectors: list[str] = []
+    """Trade only one stock from each of these sectors, drawn by `seed` among the members on `split.train_start`."""
     cache: Path = Path("runs/.cache")
     cache_gb: float = Field(10.0, ge=0)
     """Past this size, the entries that have gone longest unused are deleted."""
@@ -67,7 +70,9 @@ class Config(Settings):
     buffer: BufferSettings = BufferSettings()
     dropout: DropoutSettings = DropoutSettings()
     long_short: PickSettings = PickSettings()
+    equal: Settings = Settings()
     optimizer: OptimizerSettings = OptimizerSettings()
+    rl: RLSettings = RLSettings()
 
     @property
     def model_names(self) -> list[str]:
@@ -82,9 +87,11 @@ class Config(Settings):
     def _known_models(cls, names: list[str], info: ValidationInfo) -> list[str]:
         own = info.context or ()
         for name in own:
-            if name in (*MODELS, ENSEMBLE) or not re.fullmatch(r"[A-Za-z][\w-]*", name, re.ASCII):
+            if name in (*MODELS, ENSEMBLE, NO_MODEL) or not re.fullmatch(r"[A-Za-z][\w-]*", name, re.ASCII):
                 raise ValueError(f"your model cannot be named '{name}'. Use a new name of letters, digits, - and _.")
         names = list(dict.fromkeys([*names, *own]))
+        if names == [NO_MODEL]:
+            return names
         for name in names:
             if name not in (*own, ENSEMBLE):
                 find_model(name)
@@ -96,8 +103,8 @@ class Config(Settings):
     @classmethod
     def _known_allocators(cls, names: list[str]) -> list[str]:
         for name in names:
-            if name not in ALLOCATORS:
-                raise ValueError(f"'{name}' is not an allocator. {suggest(name, ALLOCATORS)}")
+            if name not in (*ALLOCATORS, RL):
+                raise ValueError(f"'{name}' is not an allocator. {suggest(name, [*ALLOCATORS, RL])}")
         return list(dict.fromkeys(names))
 
     @model_validator(mode="after")

@@ -2,38 +2,40 @@
 
 import json
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy import sparse
 
-from resgat.allocation.catalogue import ALLOCATORS
+from resgat.allocation.catalogue import RL
 from resgat.backtest import analysis, statistics
 from resgat.backtest.benchmarks import index_nav, index_returns, universe_returns
 from resgat.backtest.deciles import deciles, spread
-from resgat.backtest.loop import rebalance_days, trade
 from resgat.backtest.portfolio import Portfolio
-from resgat.backtest.tape import Venue
 from resgat.factors.statistics import daily_ic, newey_west_t
-from resgat.pipeline.cache import Cache, array_key, code_key, key_of
-from resgat.pipeline.config import DECILES, Config
+from resgat.pipeline.config import DECILES
+from resgat.pipeline.portfolios import Allocations
 from resgat.pipeline.progress import track
-from resgat.pipeline.scoring import Scored
+
+RIVALS = ["equal", "top", "buffer", "optimizer"]
+COMPARED = ["annual_return", "annual_excess", "information_ratio", "turnover"]
+CURVES = pl.Schema(
+    {"fold": pl.String, "update": pl.Int64} | dict.fromkeys(["train_reward", "valid_gain", "valid_t"], pl.Float64)
+)
 
 
 class Evaluation:
-    def __init__(self, venue: Venue, scored: Scored, data_key: str, config: Config, cache: Cache) -> None:
-        self.venue, self.scored, self.config, self.cache = venue, scored, config, cache
-        self.key = key_of(
-            data_key, repr(venue.days), config.trading, config.costs, code_key("data", "backtest", "allocation")
-        )
-        self.universe = universe_returns(venue)
-        self.periods = statistics.periods_a_year(venue.dates)
+    def __init__(self, allocations: Allocations) -> None:
+        self.allocations = allocations
+        self.venue, self.scored, self.config = allocations.venue, allocations.scored, allocations.config
+        self.policies: dict[str, Path] = {}
+        self.universe = universe_returns(self.venue)
+        self.periods = statistics.periods_a_year(self.venue.dates)
         self.portfolios: dict[str, Portfolio] = {}
         self.parts: dict[str, list[pl.DataFrame]] = defaultdict(list)
-        self.metrics: dict[str, Any] = {"headline": config.headline_name, "models": {}, "portfolios": {}}
+        self.metrics: dict[str, Any] = {"headline": self.config.headline_name, "models": {}, "portfolios": {}}
 
     def run(self) -> dict[str, pl.DataFrame]:
         """Fill `portfolios` and `metrics`, and return the tables by name."""
@@ -41,8 +43,10 @@ class Evaluation:
             scores = self.scored.scores[model]
             self.metrics["models"][model] = self._signal(model, scores) | self._deciles(model, scores)
             for allocator in self.config.allocators:
-                portfolio, outcomes = self._allocate(allocator, scores)
+                portfolio, outcomes, _ = self.allocations.of(model, allocator)
                 self._measure(f"{model}/{allocator}", portfolio, outcomes)
+            if RL in self.config.allocators:
+                self.metrics["portfolios"][f"{model}/{RL}"] |= self._compare_rl(model)
         self._record_training()
         for name, returns in {"universe": self.universe, "benchmark": index_returns(self.venue)}.items():
             figures = statistics.performance(returns, self.universe, self.periods)
@@ -84,17 +88,24 @@ class Evaluation:
             "spread_net": float(statistics.annual_mean(net, self.periods)),
         }
 
-    def _allocate(self, name: str, scores: np.ndarray) -> tuple[Portfolio, dict[str, int]]:
-        settings = getattr(self.config, name)
-
-        def write(folder: Path) -> None:
-            allocator = ALLOCATORS[name](self.venue, settings)
-            sparse.save_npz(folder / "targets.npz", trade(self.venue, scores, allocator).targets)
-            (folder / "outcomes.json").write_text(json.dumps(getattr(allocator, "outcomes", {})))
-
-        folder = self.cache.entry("targets", key_of(self.key, name, settings, array_key(scores)), write)
-        portfolio = Portfolio(self.venue, sparse.load_npz(folder / "targets.npz"), rebalance_days(self.venue, scores))
-        return portfolio, json.loads((folder / "outcomes.json").read_text())
+    def _compare_rl(self, model: str) -> dict[str, Any]:
+        """Every seed beside the simple rules, and the first seed's paired difference from each rule."""
+        runs = {self.config.seed + n: self.allocations.of(model, RL, n) for n in range(self.config.rl.seeds)}
+        first, rules = runs[self.config.seed], {name: self.allocations.of(model, name) for name in RIVALS}
+        self.policies[f"{model}/{RL}"] = first.folder / "policies"
+        for seed, run in runs.items():
+            curves = pl.DataFrame(json.loads((run.folder / "curves.json").read_text()), CURVES)
+            self._add("rl_learning", curves.with_columns(pl.col("fold").str.to_date(), seed=seed), 0, model=model)
+        comparison, differences = {}, {}
+        for name, (portfolio, outcomes, _) in ({f"rl, seed {seed}": run for seed, run in runs.items()} | rules).items():
+            figures = analysis.summary(portfolio, self.universe)
+            comparison[name] = {key: figures[key] for key in COMPARED} | ({} if name in rules else outcomes)
+            self._add("rl_nav", self._daily(nav=portfolio.nav), model=model, policy=name)
+        annual = partial(statistics.annual_mean, periods=self.periods)
+        for name, rule in rules.items():
+            gap = first.portfolio.returns - rule.portfolio.returns
+            differences[name] = {"annual": float(annual(gap)), "interval": statistics.interval(gap, annual)}
+        return {"comparison": comparison, "differences": differences}
 
     def _measure(self, name: str, portfolio: Portfolio, outcomes: dict[str, int] | None = None) -> None:
         """Every portfolio gets a summary. An allocator's, which has `outcomes`, and the headline get it all."""

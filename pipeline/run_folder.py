@@ -1,11 +1,12 @@
 """A finished run, and how it is stored."""
 
 import json
+import os
 import shutil
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -21,11 +22,6 @@ from resgat.pipeline.writing import as_toml
 
 FORMAT = 1
 MANIFEST = "run.json"
-TABLES = [
-    *("scores", "weights", "fills", "nav", "ic", "deciles", "holdings", "cash", "blocked", "events"),
-    *("periods", "drawdowns", "folds", "tuning", "ensemble"),
-]
-FILES = ["config.toml", "report.pdf", "models", *(f"{table}.parquet" for table in TABLES), "metrics.json"]
 
 
 @dataclass(frozen=True)
@@ -62,11 +58,10 @@ def choose_folder(out: str | Path | None, config: Config) -> Path:
     folder = Path(out).expanduser()
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Give a folder for the run.")
-    taken = [path for name in (MANIFEST, *FILES) if (path := folder / name).exists()]
-    if taken and not _holds_run(folder):
-        raise InputError(f"{taken[0]} is not part of a run and would be overwritten. Give another folder.")
-    if config.scores in [path.resolve() for path in taken]:
+    ours = [(folder / name).resolve() for name in _files(folder)]
+    if config.scores in ours:
         raise InputError(f"{config.scores} would be overwritten by this run. Give another folder.")
+    _refuse_overwriting(folder, ["config.toml", "scores.parquet", "report.pdf"])
     return folder
 
 
@@ -76,23 +71,28 @@ def staging(folder: Path) -> Iterator[Path]:
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
         yield (draft := Path(scratch))
-        shutil.rmtree(folder / "models", ignore_errors=True)
-        for name in FILES:
+        _refuse_overwriting(folder, _files(draft))
+        for name in reversed(_files(folder)):
             (folder / name).unlink(missing_ok=True)
-        for name in (MANIFEST, *FILES):  # metrics.json comes last: it marks a complete run.
-            if (draft / name).exists():
-                (draft / name).replace(folder / name)
+            with suppress(OSError):
+                os.removedirs((folder / name).parent)  # Only those that are now empty.
+        for name in (MANIFEST, *_files(draft)):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (draft / name).replace(folder / name)
 
 
 def write_run(folder: Path, run: Run, manifest: dict[str, Any], models: dict[str, Path]) -> None:
     """`models` maps a place under `models/` to the folder to copy there."""
-    (folder / MANIFEST).write_bytes(to_json({"product": "resgat", "format": FORMAT} | manifest, indent=2))
     (folder / "metrics.json").write_bytes(to_json(run.metrics, indent=2))
     (folder / "config.toml").write_text(as_toml(run.config), encoding="utf-8")
     for name, table in run.tables.items():
         table.write_parquet(folder / f"{name}.parquet")
     for place, source in models.items():
         shutil.copytree(source, folder / "models" / place)
+    files = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()} | {"report.pdf"}
+    # In the order in which they are put in place: metrics.json comes last, and so marks a complete run.
+    listing = {"files": sorted(files, key=lambda name: (name == "metrics.json", name))}
+    (folder / MANIFEST).write_bytes(to_json({"product": "resgat", "format": FORMAT} | manifest | listing, indent=2))
 
 
 def plain(metrics: dict[str, Any]) -> dict[str, Any]:
@@ -100,5 +100,21 @@ def plain(metrics: dict[str, Any]) -> dict[str, Any]:
     return json.loads(to_json(metrics, inf_nan_mode="null"))
 
 
-def _holds_run(folder: Path) -> bool:
-    return (folder / MANIFEST).is_file() and b'"product": "resgat"' in (folder / MANIFEST).read_bytes()
+def _files(folder: Path) -> list[str]:
+    """What the run in this folder wrote, if there is one."""
+    manifest = folder / MANIFEST
+    if not manifest.exists():
+        return []
+    if b'"product": "resgat"' not in manifest.read_bytes():
+        raise InputError(f"{manifest} is not part of a run and would be overwritten. Give another folder.")
+    return [
+        name
+        for name in json.loads(manifest.read_bytes())["files"]
+        if folder.resolve() in (folder / name).resolve().parents
+    ]
+
+
+def _refuse_overwriting(folder: Path, names: list[str]) -> None:
+    for name in sorted(set(names) - set(_files(folder))):
+        if (folder / name).exists():
+            raise InputError(f"{folder / name} is not part of a run and would be overwritten. Give another folder.")

@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from resgat.data.errors import InputError
-from resgat.data.folder import read_scores
+from resgat.allocation.catalogue import RL
 from resgat.data.panel import Panel
 from resgat.data.settings import Settings
 from resgat.factors.features import Features, compute_features, parse_factors
@@ -20,13 +19,14 @@ from resgat.models.catalogue import ENSEMBLE, Model, find_model
 from resgat.models.ensemble import stack
 from resgat.models.labels import training_labels
 from resgat.models.samples import Dataset, Predictor
-from resgat.models.splits import Fold, SplitSettings, scored_days, walk_forward
+from resgat.models.splits import MIN_TRAIN_DAYS, Fold, fold_for, scored_days, walk_forward
 from resgat.models.tuning import search, tuning_folds
 from resgat.pipeline.cache import Cache, code_key, file_key, key_of
-from resgat.pipeline.config import EXTERNAL, Config
+from resgat.pipeline.config import Config
 from resgat.pipeline.progress import stage, track
 
 OwnModels = Mapping[str, Callable[[], Predictor]]
+EARLIER_FOLD_DAYS = 240
 FEATURE_ARRAYS = ["values", "day", "stock", "trainable"]
 
 
@@ -38,6 +38,9 @@ class Scored:
     returns: np.ndarray
     """What followed each score, over the label's first horizon."""
     scores: dict[str, np.ndarray] = field(default_factory=dict)
+    earlier: dict[str, np.ndarray] = field(default_factory=dict)
+    """Out-of-sample scores of the days just before `days`, for `rl` to learn from."""
+    notes: list[str] = field(default_factory=list)
     folds: list[Fold] = field(default_factory=list)
     factors: int = 0
     saved: dict[str, list[Path]] = field(default_factory=dict)
@@ -48,34 +51,6 @@ class Scored:
 
 def label_returns(panel: Panel, config: Config) -> np.ndarray:
     return panel.forward_returns(config.label.horizons[0], config.label.price, config.label.delay)
-
-
-class ExternalScorer:
-    """Someone else's signal, for the members that traded. Unless the config says otherwise, all its days are tested."""
-
-    def __init__(self, panel: Panel, config: Config, path: Path) -> None:
-        rows, day, stock = panel.locate(read_scores(path))
-        scores = np.full(panel.close.shape, np.nan)
-        scores[day, stock] = rows["score"].to_numpy()
-        scores[~panel.peers] = scores[: panel.first_day] = np.nan
-        fills = panel.dates[1:][~np.isnan(scores[:-1]).all(axis=1)].tolist()
-        if not fills:
-            raise InputError(
-                f"{path}: no score is for a member on a day when it traded, before the data's last. "
-                f"Check the dates, and spell symbols as '{panel.symbols[0]}'."
-            )
-        start, end = config.split.test_start or fills[0], config.split.test_end or fills[-1]
-        if not any(start <= fill <= end for fill in fills):
-            raise InputError(
-                f"{path} has no score to trade from {start} to {end}. Change split.test_start or test_end."
-            )
-        split = SplitSettings(test_start=start, test_end=end)
-        self.days = scored_days(panel.dates, panel.first_day, split)
-        span = slice(self.days.start, self.days.stop)
-        self.scored = Scored(self.days, label_returns(panel, config)[span], {EXTERNAL: scores[span]})
-
-    def score(self) -> Scored:
-        return self.scored
 
 
 class Scorer:
@@ -93,25 +68,54 @@ class Scorer:
         with stage("Factors"):
             self._features_folder()
         for name in config.models:
-            if name in self.own_models:  # Never cached: nothing tells us whether its code has changed.
-                parts = [
-                    self._fit_and_score(self.own_models[name](), fold) for fold in track(f"Model {name}", self.folds)
-                ]
-                scored.scores[name] = np.concatenate(parts)
+            if name in self.own_models:
+                scored.scores[name] = self._own(name, track(f"Model {name}", self.folds))
             elif name != ENSEMBLE:
                 model = find_model(name)
                 settings = self._tuned(name, model, scored.trials)
                 scored.saved[name] = self._walk(name, model, settings, track(f"Model {name}", self.folds))
                 scored.scores[name] = _read_scores(scored.saved[name])
-        if ENSEMBLE in config.models:
-            reach = config.label.delay + config.label.horizons[0]
-            members = [name for name in scored.scores if name in config.ensemble.members]
-            members = members if len(members) > 1 else list(scored.scores)
-            blended, weights = stack([scored.scores[name] for name in members], scored.returns, reach, config.ensemble)
-            scored.ensemble_weights = dict(zip(members, weights.T, strict=True))
-            scored.scores[ENSEMBLE] = blended
-        scored.scores = {name: scored.scores[name] for name in config.models}
+        scored.scores, scored.ensemble_weights = self._with_ensemble(scored.scores, self.days.start)
+        if RL in config.allocators:
+            scored.earlier = self._earlier_scores()
         return scored
+
+    def _earlier_scores(self) -> dict[str, np.ndarray]:
+        """Scores for the days before the test. They are untuned, since tuning has seen those days."""
+        config, panel, stop = self.config, self.panel, self.days.start
+        length = min(config.rl.history_days, len(self.folds[0].train) * 2 // 3)
+        if len(self.folds[0].train) < 6 * (MIN_TRAIN_DAYS + config.label.reach):
+            length = 0
+        starts = range(stop - length, stop, EARLIER_FOLD_DAYS)
+        tests = [range(start, min(start + EARLIER_FOLD_DAYS, stop)) for start in starts]
+        folds = [fold_for(test, panel.dates, panel.first_day, config.label.reach, config.split) for test in tests]
+        if not folds:
+            return dict.fromkeys(config.models, np.empty((0, len(panel.symbols))))
+        scores = {}
+        for name in config.models:
+            if name in self.own_models:
+                scores[name] = self._own(name, track(f"Earlier {name}", folds))
+            elif name != ENSEMBLE:
+                model = find_model(name)
+                scores[name] = _read_scores(
+                    self._walk(name, model, model.settings(config), track(f"Earlier {name}", folds))
+                )
+        return self._with_ensemble(scores, stop - length)[0]
+
+    def _with_ensemble(self, scores: dict[str, np.ndarray], first: int) -> tuple[dict, dict]:
+        """The scores of all the listed models from day `first`, and the weights of the ensemble's members."""
+        config = self.config
+        if ENSEMBLE not in config.models:
+            return scores, {}
+        members = [name for name in scores if name in config.ensemble.members]
+        members = members if len(members) > 1 else list(scores)
+        returns, reach = self.returns[first:][: len(scores[members[0]])], config.label.delay + config.label.horizons[0]
+        blended, weights = stack([scores[name] for name in members], returns, reach, config.ensemble)
+        return {name: scores.get(name, blended) for name in config.models}, dict(zip(members, weights.T, strict=True))
+
+    def _own(self, name: str, folds: Iterable[Fold]) -> np.ndarray:
+        """A user's model is never cached: nothing tells us whether its code has changed."""
+        return np.concatenate([self._fit_and_score(self.own_models[name](), fold) for fold in folds])
 
     @cached_property
     def dataset(self) -> Dataset:
@@ -156,7 +160,8 @@ class Scorer:
     def _tuned(self, name: str, model: Model, record: list[dict[str, Any]]) -> Settings | None:
         """The model's settings: the best of the search by Rank IC, if its section has a space."""
         config, settings = self.config, model.settings(self.config)
-        space = config.tuning.space.get(model.section or "")
+        space = config.tuning.space.get(model.section or "", {})
+        space = {key: values for key, values in space.items() if not (key == "graph" and model.graph)}
         if not space or settings is None:
             return settings
         panel, reach = self.panel, config.label.reach

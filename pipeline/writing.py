@@ -10,7 +10,7 @@ from resgat.data.settings import Settings
 
 
 def as_toml(config: Settings) -> str:
-    sections = {name: value for name, value in config if isinstance(value, Settings)}
+    sections = {name: value for name, value in config if isinstance(value, Settings) and dict(value)}
     lines = list(_entries(config))
     for name, section in sections.items():
         lines += ["", f"[{name}]", *_entries(section)]

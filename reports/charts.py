@@ -116,3 +116,52 @@ def deciles(model: str, curves: pl.DataFrame) -> Figure:
         axes.set_title(f"{model}: NAV {title} costs")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center", labelspacing=0.25)
     return figure
+
+
+@_as_svg
+def seeds(navs: pl.DataFrame) -> Figure:
+    figure, (axes,) = _panels(1, 1, 2.0)
+    colours, labelled = iter(PALETTE[1:]), False
+    for (name,), nav in navs.partition_by("policy", as_dict=True).items():
+        if str(name).startswith("rl"):
+            axes.plot(nav["date"], nav["nav"], color=PALETTE[0], zorder=3, label=None if labelled else "rl, each seed")
+            labelled = True
+        else:
+            axes.plot(nav["date"], nav["nav"], color=next(colours), linestyle="--", label=name)
+    axes.set_title("NAV after costs")
+    figure.legend(loc="outside right center")
+    return figure
+
+
+@_as_svg
+def learning(curves: pl.DataFrame) -> Figure:
+    figure = Figure((WIDTH, 1.8), layout="constrained")
+    titles = {"train_reward": "Training reward, bp a day", "valid_gain": "Validation reward over the rule's, bp a day"}
+    folds = curves["fold"].unique().sort().to_list()
+    for axes, (column, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):
+        lines = {}
+        for (fold, _), curve in curves.partition_by("fold", "seed", as_dict=True).items():
+            colour = PALETTE[folds.index(fold) % len(PALETTE)]
+            (lines[f"Fold of {fold}"],) = axes.plot(curve["update"], curve[column] * 1e4, ".-", color=colour)
+        axes.set(title=title, xlabel="Updates", xmargin=0.05)
+    figure.legend(lines.values(), lines.keys(), loc="outside right center")
+    return figure
+
+
+@_as_svg
+def weights(targets: pl.DataFrame) -> Figure:
+    figure, (axes,) = _panels(1, 1, 1.9)
+    largest = targets.group_by("symbol").agg(pl.col("weight").abs().sum()).sort("weight", "symbol", descending=True)
+    weight, shown = pl.col("weight"), largest["symbol"].head(6).to_list()
+    days = (
+        targets.group_by("date")
+        .agg(weight.filter(symbol=symbol).sum().alias(f" {symbol}") for symbol in shown)
+        .sort("date")
+    )
+    for name, colour in zip(days.columns[1:], PALETTE, strict=False):
+        axes.plot(days["date"], days[name], color=colour, label=name)
+    axes.set_title("Target weights of the largest holdings")
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    if shown:
+        figure.legend(loc="outside right center")
+    return figure

@@ -8,6 +8,7 @@ import polars as pl
 from resgat.reports import charts
 from resgat.reports.blocks import Block, block, table
 from resgat.reports.protocol import data_name, protocol
+from resgat.reports.reinforcement import reinforcement
 from resgat.reports.stored import StoredRun, number, percent
 
 Columns = dict[str, tuple[str, Callable[..., str]]]
@@ -46,7 +47,7 @@ BRIDGE: Columns = {
 
 
 def pages(run: StoredRun) -> Iterator[Block]:
-    for page in (_summary, protocol, _models, _headline, _deciles):
+    for page in (_summary, protocol, _models, _headline, reinforcement, _deciles):
         yield from page(run)
 
 
@@ -108,7 +109,7 @@ def _models(run: StoredRun) -> Iterator[Block]:
         rows = {model: portfolios[f"{model}/{allocator}"] for model in run.models}
         yield block("heading", f"Allocator {allocator}, after costs")
         yield _figures("Model", PORTFOLIO, rows | {name: row for name, row in benchmarks.items() if row["final_nav"]})
-        if any(row["outcomes"] for row in rows.values()):
+        if allocator == "optimizer":
             lifted, held = (sum(row["outcomes"][key] for row in rows.values()) for key in ("turnover_lifted", "held"))
             yield block(
                 "note",
@@ -161,6 +162,8 @@ def _headline(run: StoredRun) -> Iterator[Block]:
 
 
 def _deciles(run: StoredRun) -> Iterator[Block]:
+    if run.models == ["none"]:
+        return
     layers = [f"D{n}" for n in range(1, 11)]
     yield block("page", "Deciles")
     yield block(

@@ -51,6 +51,10 @@ def _signal(run: StoredRun) -> dict[str, str]:
         return {
             "Scores": f"Read from {Path(config['scores']).name}. Whether they look ahead cannot be checked here."
         } | ic
+    if run.models == ["none"]:
+        return {"Scores": "There is no predictor: every stock has the same score."}
+    if run.has("ensemble"):
+        ic = {"Ensemble": f"A blend of {', '.join(run.table('ensemble')['model'].unique(maintain_order=True))}."} | ic
     factors = config["factors"]
     sources = [*factors["sets"], *["your own"] * bool(factors["formulas"] or factors["columns"])]
     credit = " Alpha101 is from Kakushadze (2016); WorldQuant retains the rights in it." * ("alpha101" in sources)

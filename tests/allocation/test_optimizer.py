@@ -130,3 +130,9 @@ def test_the_risk_model_predicts_realised_risk(panel):
         + bets**2 @ risk.specific
     )
     assert 0.85 < np.mean((panel.returns[201:, stocks] @ bets.T).std(axis=0) / np.sqrt(predicted)) < 1.15
+
+
+def test_a_signal_on_part_of_the_universe_is_still_invested(panel):
+    scores = random_scores(panel)
+    portfolio, allocator = optimise(panel, np.where(scores > 1, scores, np.nan), days=range(150, 170))
+    assert allocator.outcomes["held"] == 0 and (portfolio.track.cash / portfolio.track.value)[1:].max() < 0.05

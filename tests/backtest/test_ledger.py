@@ -7,8 +7,9 @@ import polars as pl
 import pytest
 from pytest import approx
 
+from resgat.backtest.loop import trade
 from resgat.data import InputError
-from tests.build import FREE, traded
+from tests.build import FREE, Scripted, panel_of, traded, venue_of
 
 A, B, CHINEXT, STAR, BEIJING = "600000.SH", "600001.SH", "300001.SZ", "688001.SH", "920001.BJ"
 
@@ -201,3 +202,32 @@ def test_a_shares_cannot_be_shorted_and_weights_must_be_numbers():
 def test_rebalancing_schedules(schedule, days):
     portfolio = traded({A: [10] * 10}, {}, "2021-03-24", rebalance=schedule)
     assert np.flatnonzero(portfolio.due).tolist() == days
+
+
+def test_a_vwap_fill_stays_inside_the_days_range():
+    def day(close, vwap):
+        return {"close": close, "volume": 1e6, "amount": vwap * 1e6}
+
+    sealed = traded({A: [day(10, 10), day(11, 10.99)]}, {0: {A: 0.5}}, fill="vwap")
+    assert rows(sealed, "blocked", "reason") == [("limit_up",)]
+    misprinted = traded({A: [day(10, 10), day(10, 0.1), *[day(10, 10)] * 30]}, {0: {A: 0.5}}, fill="vwap")
+    assert misprinted.nav == approx(1)
+
+
+def test_credit_buys_more_and_pays_interest():
+    # 50,000 on credit at 7.305% is 10 a calendar day.
+    panel = panel_of({A: [10, 10, 11]})
+    venue = venue_of(panel, FREE | {"margin_bp": 730.5}).with_terms(credit=0.5)
+    portfolio = trade(venue, np.zeros((3, 1)), Scripted(panel, {0: {A: 2}}))
+    assert rows(portfolio, "fills", "shares") == [(15_000,)]
+    assert portfolio.track.value == approx([100_000, 100_000, 114_990])
+
+
+def test_a_ruined_account_stays_at_zero():
+    portfolio = traded({"S": [10, 10, 40, 12]}, {0: {"S": -1}}, rebalance=9)
+    assert portfolio.nav.tolist() == [1, 1, 0, 0] and portfolio.returns.tolist() == [0, -1, 0]
+
+
+def test_a_stray_bar_is_no_day_to_rebalance():
+    stocks = {f"S{n}": [10, 10 if n == 0 else None, 10] for n in range(20)}
+    assert traded(stocks, {}).due.tolist() == [True, False, True]

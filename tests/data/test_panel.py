@@ -1,4 +1,6 @@
+import hashlib
 from datetime import date
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -9,8 +11,10 @@ from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import rankdata
 
+from resgat.backtest import ledger, portfolio
 from resgat.data import InputError, MarketData, build_panel
 from resgat.data.arrays import carry_forward, centred_ranks, trailing_mean
+from resgat.data.drawing import draw_by_sector
 from resgat.data.folder import check_bars
 from tests.build import bars_of, panel_of
 
@@ -86,3 +90,26 @@ def test_array_kernels_agree_with_plain_ones(values, window):
     assert_allclose(trailing_mean(values, window), means, atol=1e-12)
     row = values[0]
     assert_allclose(centred_ranks(row), (rankdata(row, nan_policy="omit") - 0.5) / np.sum(~np.isnan(row)) - 0.5)
+
+
+def test_a_split_that_only_pre_close_shows_is_no_loss():
+    panel = panel_of({"600000.SH": [{"close": 20, "pre_close": 20}, {"close": 10, "pre_close": 10}]})
+    assert panel.returns[1, 0] == 0
+
+
+def test_adjusted_prices_with_a_factor_are_refused():
+    with pytest.raises(InputError, match="already adjusted"):
+        panel_of({"600000.SH": [{"close": 10, "adj_factor": 2.0**n} for n in range(5)]})
+
+
+def test_a_kernel_is_recompiled_when_one_that_it_calls_changes():
+    ledger_digest = hashlib.sha256(Path(ledger.__file__).read_bytes()).hexdigest()
+    assert ledger_digest in portfolio._replay._cache._cache_file._source_stamp
+
+
+def test_stocks_are_drawn_by_seed_among_that_days_members(market, panel):
+    sectors, day = ["sector 0-0", "sector 1-0"], panel.dates[130].item()
+    draws = [tuple(draw_by_sector(market, sectors, day, seed).bars["symbol"].unique().sort()) for seed in (0, 0, 1, 2)]
+    assert draws[0] == draws[1] and len(set(draws)) > 1
+    for stocks in ([panel.symbols.index(symbol) for symbol in draw] for draw in draws):
+        assert panel.peers[130, stocks].all() and len(set(panel.industries[130, stocks])) == 2

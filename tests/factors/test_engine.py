@@ -118,3 +118,8 @@ def test_shared_branches_run_once_and_buffers_are_reused(panel, monkeypatch):
     assert len(calls) == 1
     assert len(evaluation.spare) <= 3
     assert_array_equal(results[49], results[0] + 49)
+
+
+def test_a_users_column_never_replaces_a_built_in_input():
+    bars = bars_of({"A": [10, 11]}).with_columns(returns=pl.Series([0.1, 9.0]), pe=pl.Series([5.0, None]))
+    assert compute(bars, {"r": "returns", "v": "1 / PE"}).row(1)[2:] == pytest.approx((0.1, 0.2))

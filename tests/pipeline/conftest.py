@@ -6,4 +6,4 @@ from resgat.pipeline import stages
 @pytest.fixture
 def _no_pdf(monkeypatch):
     """Drawing is most of a small run's time, and has its own tests."""
-    monkeypatch.setattr(stages, "write_report", lambda folder: None)
+    monkeypatch.setattr(stages, "write_report", lambda folder: (folder / "report.pdf").touch())

@@ -19,6 +19,7 @@ SMALL = {
     "network": {"epochs": 1, "seeds": 2, "batch_days": 4},
     "lightgbm": {"rounds": 10},
     "xgboost": {"rounds": 10},
+    "rl": {"updates": 4, "checkpoints": 2, "min_days": 40, "retrain_months": 2, "rollout_days": 8},
     "sklearn": {"max_rows": 300},
 }
 

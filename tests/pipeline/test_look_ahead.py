@@ -30,6 +30,8 @@ GRAPHS = ["resgat-industry", "resgat-correlation", "resgat-edges", "resgat-none"
 SETUPS = {
     "every model": {"models": [*TRAINED, *GRAPHS, ENSEMBLE], "ensemble": {"min_days": 5}},
     "every allocator": {"allocators": [name for name in ALLOCATORS if name != "long_short"], "costs": {"impact": 0.5}},
+    "rl": {"allocators": ["rl"], "rl": {"start": "buffer", "min_t": -99, "sparse_atoms": 6}},
+    "a3c": {"allocators": ["rl"], "rl": {"start": "top", "min_t": -99, "learner": "a3c", "features": "technical"}},
     "shorts, weekly": {
         "allocators": ["long_short"],
         "trading": {"market": "us", "rebalance": "weekly", "fill": "vwap"},
@@ -68,6 +70,8 @@ def test_case_12_the_future_changes_nothing(market, tmp_path, setup):
         assert_frame_equal(shorter.tables[table], past, check_exact=True)
         assert_frame_equal(other.tables[table].filter(pl.col("date") <= last), past, check_exact=True)
     assert shorter.scores["date"].max() == last  # Case 19: the last day of the data has scores.
+    if "rl" in SETUPS[setup]:
+        assert shorter.metrics["portfolios"]["ridge/rl"]["outcomes"] == {"folds": 2, "left_start": 2}
     assert not other.scores.equals(whole.scores)
 
 

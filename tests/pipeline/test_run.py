@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from resgat.data import InputError
+from resgat.data import InputError, MarketData
 from resgat.models import linear
 from resgat.pipeline import run, stages
 from resgat.pipeline.cache import Cache
@@ -145,14 +145,14 @@ def test_tuning_uses_its_best_variant_and_counts_them(tuning, tried):
 
 def test_an_earlier_run_is_replaced_only_by_a_finished_one(tmp_path, monkeypatch):
     first = small_run(out=tmp_path / "out")
-    (tmp_path / "out" / "notes.txt").write_text("mine")
+    (notes := tmp_path / "out" / "models" / "notes.txt").write_text("mine")
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(stages, "write_report", lambda folder: 1 / 0)
         small_run(out=tmp_path / "out", seed=1)
     assert json.loads((tmp_path / "out" / "metrics.json").read_text()) == first.metrics
     small_run(out=tmp_path / "out", models=["ic_blend"])
-    assert [path.name for path in (tmp_path / "out" / "models").iterdir()] == ["ic_blend"]
-    assert (tmp_path / "out" / "notes.txt").read_text() == "mine"
+    assert sorted(path.name for path in notes.parent.iterdir()) == ["ic_blend", "notes.txt"]
+    assert notes.read_text() == "mine"
     with pytest.raises(InputError, match="would be overwritten"):
         small_run(out=tmp_path / "out", scores=tmp_path / "out" / "scores.parquet")
 
@@ -174,3 +174,35 @@ def test_pruning_spares_this_run_and_other_peoples_files(tmp_path):
     assert old.exists()
     cache.prune(0)
     assert sorted(tmp_path.iterdir()) == [tmp_path / "holiday", new]
+
+
+def test_a_monthly_signal_is_carried_in_held_to_the_end_and_its_losses_are_noted(panel, tmp_path):
+    ends = [date(2016, 6, 30), date(2016, 7, 31), date(2016, 8, 31)]  # The second is a Sunday.
+    symbols = [*panel.symbols, "600000.SS"]
+    rows = [(end, symbol, float(n)) for end in ends for n, symbol in enumerate(symbols)]
+    pl.DataFrame(rows, ["date", "symbol", "score"], orient="row").write_csv(tmp_path / "monthly.csv")
+    result = small_run(scores=tmp_path / "monthly.csv", split={"test_start": date(2016, 7, 6)})
+    assert result.weights["date"].unique().sort().to_list() == [date(2016, 7, 5), date(2016, 7, 29), date(2016, 8, 31)]
+    assert result.nav["date"].max() == date(2016, 9, 30)
+    assert "such as 600000.SS" in (result.folder / "run.json").read_text()
+
+
+def test_the_test_ends_with_the_last_membership(market, tmp_path):
+    members = market.members.with_columns(pl.col("end").fill_null(date(2017, 1, 31))).filter(
+        pl.col("start") < date(2017, 1, 1)
+    )
+    assert small_run(save(MarketData(market.bars, members), tmp_path / "data")).nav["date"].max() == date(2017, 1, 31)
+
+
+def test_tuning_leaves_a_models_own_graph_alone():
+    result = small_run(models=["gat-none"], tuning={"space": {"network": {"graph": ["all", "industry"]}}})
+    assert "tuning" not in result.tables
+
+
+def test_rl_follows_its_rule_until_it_has_enough_history():
+    result = small_run(allocators=["rl", "buffer"], rl={"start": "buffer", "min_t": -99, "history_days": 0})
+    assert result.metrics["portfolios"]["ridge/rl"]["outcomes"] == {"folds": 3, "left_start": 2}
+    rl, rule = (result.weights.filter(portfolio=f"ridge/{name}").drop("portfolio") for name in ("rl", "buffer"))
+    assert_frame_equal(*(weights.filter(pl.col("date") < date(2017, 2, 1)) for weights in (rl, rule)))
+    assert not rl.equals(rule)
+    assert (result.folder / "models" / "ridge" / "rl" / "2017-02-01.safetensors").exists()

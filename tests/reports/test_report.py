@@ -58,3 +58,16 @@ def test_tiny_universes_and_a_one_day_test_run(market, tmp_path, stocks, end):
         split={"test_end": end},
     )
     assert result.nav["nav"].is_finite().all()
+
+
+def test_the_rl_page_shows_every_seed_and_says_when_rl_loses():
+    result = small_run(
+        models=["none"],
+        allocators=["rl"],
+        draw_sectors=["sector 0-0", "sector 1-0", "sector 2-0"],
+        rl={"start": "equal", "seeds": 2, "min_t": -99, "cash": True},
+    )
+    (page,) = [page for page in pages_of(result) if "Reinforcement learning on none" in page]
+    differences = result.metrics["portfolios"]["none/rl"]["differences"]
+    assert all(name in page for name in ("rl, seed 0", "rl, seed 1", "equal", "top", "buffer", "optimizer"))
+    assert min(gap["annual"] for gap in differences.values()) < -0.001 and "RL lost to" in page

@@ -1,0 +1,1 @@
+"""The reinforcement-learning allocator: environment, policy, learners and the walk forward."""

@@ -1,0 +1,118 @@
+"""Allocation as a gymnasium environment. Every order goes through the backtest's own ledger."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+import torch
+from gymnasium import spaces
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from resgat.allocation.rl.policy import excess_leverage, limit
+from resgat.allocation.rl.settings import RLSettings
+from resgat.allocation.rl.state import MAX_FEATURE, Experience, Observation
+from resgat.backtest import ledger
+from resgat.backtest.tape import Tape, Terms
+from resgat.data.arrays import kernel
+
+RUINED = 1e-6
+"""The share of the capital at which the log of an account's value stops falling."""
+MAX_WEIGHT = 100.0
+
+
+class Allocation(VectorEnv):
+    """Many accounts, each over its own `length` days. An action is the target weights; the rest is cash.
+
+    An episode begins on a random day, holding the starting rule's targets. `reset(options={"day": d, "cash": True})`
+    begins on day d and in cash, as a backtest does. All episodes end together, and the caller resets them.
+    """
+
+    metadata = {"autoreset_mode": AutoresetMode.DISABLED}
+
+    def __init__(self, experience: Experience, settings: RLSettings, episodes: int, length: int) -> None:
+        self.experience, self.settings, self.num_envs = experience, settings, episodes
+        days, stocks, features = experience.features.shape
+        self.length = min(length, days - 1)
+        weights, flags = spaces.Box(-MAX_WEIGHT, MAX_WEIGHT, (stocks,)), spaces.Box(0, 1, (stocks,))
+        recent = spaces.Box(-MAX_FEATURE, MAX_FEATURE, (stocks, settings.lookback, features))
+        self.single_observation_space = spaces.Dict(
+            features=recent, weights=weights, start=weights, scored=flags, member=flags
+        )
+        # Symmetric, so that a learner which clips to it biases no noise. `limit` then applies the switches.
+        self.single_action_space = spaces.Box(-settings.leverage, settings.leverage, (stocks,))
+        self.observation_space = batch_space(self.single_observation_space, episodes)
+        self.action_space = batch_space(self.single_action_space, episodes)
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Observation, dict]:
+        super().reset(seed=seed)
+        options, tape, terms = options or {}, self.experience.venue.tape, self.experience.venue.terms
+        drawn = self.np_random.integers(len(tape.close) - self.length, size=self.num_envs)
+        self.days, self.steps = np.full(self.num_envs, options.get("day", drawn)), 0
+        self.targets = self.experience.start[self.days] * (not options.get("cash"))
+        close = np.where(tape.written_down[self.days] | (tape.close[self.days] == 0), np.inf, tape.close[self.days])
+        self.shares = np.trunc(self.targets * terms.capital / close)
+        spent = (self.shares * tape.close[self.days]).sum(axis=1)
+        self.cash = np.column_stack([np.maximum(terms.capital - spent, 0), np.maximum(spent - terms.capital, 0)])
+        self.value = np.full(self.num_envs, terms.capital)
+        return self._observe(), {}
+
+    def step(self, actions: np.ndarray) -> tuple[Observation, np.ndarray, np.ndarray, np.ndarray, dict]:
+        experience, settings, venue = self.experience, self.settings, self.experience.venue
+        due = experience.due[self.days]
+        self.targets[due] = limit(torch.as_tensor(actions, dtype=torch.float64), settings).numpy()[due]
+        value, traded = _turn(venue.tape, venue.terms, self.days, self.shares, self.cash, self.targets, due)
+        value = np.maximum(value, RUINED * venue.terms.capital)
+        reward = np.log(value / self.value) - np.log1p(experience.universe[self.days]) * (settings.reward == "relative")
+        self.days, self.steps = self.days + 1, self.steps + 1
+        reward -= settings.leverage_penalty * venue.tape.years[self.days] * excess_leverage(self.targets)
+        info, self.value = {"turnover": traded / 2 / self.value}, value
+        ended = np.full(self.num_envs, self.steps >= self.length)
+        return self._observe(), reward, np.zeros_like(ended), ended, info
+
+    def _observe(self) -> Observation:
+        tape = self.experience.venue.tape
+        weights = ledger.position_values(self.shares, tape.close[self.days], tape.written_down[self.days])
+        weights = (weights / self.value[:, None]).clip(-MAX_WEIGHT, MAX_WEIGHT)
+        return self.experience.observe(self.days, weights, self.settings.lookback)
+
+
+class SingleAllocation(gymnasium.Env):
+    """One episode of `Allocation`, for tools that take a plain environment."""
+
+    def __init__(self, experience: Experience, settings: RLSettings, length: int) -> None:
+        self.batch = Allocation(experience, settings, 1, length)
+        self.observation_space, self.action_space = self.batch.single_observation_space, self.batch.single_action_space
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Observation, dict]:
+        super().reset(seed=seed)
+        self.batch.np_random = self.np_random
+        return _first(self.batch.reset(options=options)[0]), {}
+
+    def step(self, action: np.ndarray) -> tuple[Observation, float, bool, bool, dict]:
+        observation, reward, _, ended, info = self.batch.step(action[None])
+        return _first(observation), float(reward[0]), False, bool(ended[0]), _first(info)
+
+
+def _first(batch: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {name: values[0] for name, values in batch.items()}
+
+
+@kernel
+def _turn(
+    tape: Tape,
+    terms: Terms,
+    days: np.ndarray,
+    shares: np.ndarray,
+    cash: np.ndarray,
+    targets: np.ndarray,
+    due: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Take each account through its next day. Returns its value, and the value that it traded."""
+    value, traded = np.empty(len(days)), np.empty(len(days))
+    journal = ledger.open_account(shares.shape[1], 0.0)[1]
+    for n, day in enumerate(days):
+        book = ledger.Book(shares[n], cash[n])
+        ledger.step(tape, terms, day + 1, book, ledger.size_orders(tape, terms, day, book, targets[n], due[n]), journal)
+        value[n], traded[n] = ledger.net_value(tape, day + 1, book), (np.abs(journal.filled) * journal.price).sum()
+    return value, traded

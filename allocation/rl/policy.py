@@ -1,0 +1,96 @@
+"""One network shared by all assets, so that it serves any number of them in any order.
+
+For each asset it tilts the starting rule's target, and chooses how far to move towards it from the weight now held.
+Untrained, it tilts nothing and moves nearly all the way.
+"""
+
+from collections.abc import Mapping
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from resgat.allocation.rl.settings import RLSettings
+from resgat.allocation.rl.sparse import SparseCoder
+
+Array = TypeVar("Array", np.ndarray, Tensor)
+
+OPEN_GATE = 2.0
+DUST = 0.05
+"""A position on its way out is closed once it is this share of a typical holding."""
+TINY = 1e-4
+
+
+def limit(weights: Tensor, settings: RLSettings) -> Tensor:
+    """Apply the switches for shorting and leverage."""
+    weights = weights if settings.shorting else weights.clamp(min=0)
+    return weights / (weights.abs().sum(-1, keepdim=True) / settings.leverage).clamp(min=1)
+
+
+def excess_leverage(weights: Array) -> Array:
+    """How far the L1 norm of the weights, cash included, exceeds 1. It is 0 without shorts or credit."""
+    return abs(weights).sum(-1) + abs(1 - weights.sum(-1)) - 1
+
+
+def typical_holding(start: Tensor) -> Tensor:
+    return start.square().sum(-1, keepdim=True).clamp(min=1e-4)
+
+
+class Policy(nn.Module):
+    def __init__(self, features: int, settings: RLSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.coder = (
+            SparseCoder(features, settings.sparse_atoms, settings.sparse_penalty)
+            if settings.sparse_atoms
+            else nn.Identity()
+        )
+        self.memory = nn.LSTM(settings.sparse_atoms or features, settings.lstm_size, batch_first=True)
+        self.own, self.market = (nn.Linear(settings.lstm_size, settings.dense_size) for _ in range(2))
+        self.position = nn.Linear(2, settings.dense_size, bias=False)
+        self.action, self.value = nn.Linear(settings.dense_size, 2), nn.Linear(settings.dense_size, 1)
+        for parameter in (*self.action.parameters(), *self.value.parameters()):
+            nn.init.zeros_(parameter)
+
+    def forward(self, observation: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
+        """The mean of the Gaussian over the target weights, and the state's value."""
+        return self.decide(self.read(observation["features"], observation["scored"]), observation)
+
+    @torch.no_grad()
+    def act(self, observation: Mapping[str, np.ndarray]) -> np.ndarray:
+        return self({name: torch.as_tensor(values) for name, values in observation.items()})[0].numpy()
+
+    def read(self, features: Tensor, scored: Tensor) -> Tensor:
+        """What the recent days say about each asset and about all of them. It does not depend on the weights held."""
+        known = scored > 0
+        codes = features.new_zeros(*scored.shape, self.settings.lstm_size)
+        codes[known] = self.memory(self.coder(features[known]))[0][:, -1]
+        return self.own(codes) + self.market(_mean(codes, scored))[..., None, :]
+
+    def decide(self, reading: Tensor, observation: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
+        held, start, scored = (
+            observation["weights"] * observation["member"],
+            observation["start"],
+            observation["scored"],
+        )
+        unit = typical_holding(start)
+        hidden = torch.relu(reading + self.position(torch.stack([held, start], -1) / unit[..., None]))
+        tilt, gate = self.action(hidden).unbind(-1)
+        invested = not self.settings.cash
+        if invested:  # Only differences between assets can matter then, and a common drift would switch them all off.
+            tilt = tilt - _mean(tilt[..., None], scored)
+        wish = limit((start + unit * tilt) * scored, self.settings)
+        trade = torch.sigmoid(gate + OPEN_GATE) * (wish - held) * scored
+        trade = torch.where((wish == 0) & ((held + trade).abs() < DUST * unit), -held * scored, trade)
+        # Purchases wait for sales to make room, so that a closed gate is not forced open by an open one.
+        buys, kept = trade.clamp(min=0), held + trade.clamp(max=0)
+        room = (self.settings.leverage - kept.clamp(min=0).sum(-1, keepdim=True)).clamp(min=0)
+        targets = kept + buys * (room / buys.sum(-1, keepdim=True).clamp(min=TINY)).clamp(max=1)
+        if invested:
+            targets = targets + (1 - targets.abs().sum(-1, keepdim=True)).clamp(min=0) * wish
+        return limit(targets, self.settings), self.value(_mean(hidden, scored)).squeeze(-1)
+
+
+def _mean(values: Tensor, scored: Tensor) -> Tensor:
+    return (scored[..., None, :] @ values).squeeze(-2) / scored.sum(-1, keepdim=True).clamp(min=1)
