@@ -15,8 +15,11 @@ from resgat.pipeline import run
 
 LAST = date(2019, 12, 31)
 COMMON = ["split.test_start=2017-01-01", 'allocators=["optimizer"]', "trading.capacity_sizes=[]"]
-# One ResGAT, retrained yearly, which takes a tenth of the time of `default`.
-REFERENCE = ['models=["resgat"]', "network.seeds=1", "split.retrain_months=12", "label.horizons=[5, 10, 20]"]
+# One ResGAT, retrained yearly to be quick, with every ingredient that was a candidate for `default`.
+REFERENCE = [
+    *('models=["resgat"]', "network.seeds=1", "split.retrain_months=12"),
+    *("label.horizons=[5, 10, 20]", "network.factor_dropout=0.3", "network.average_epochs=0.5"),
+]
 CLEAN = '{step="drop"}, {step="winsorise"}, {step="fill"}'
 VARIANTS = {
     "Reference": [],

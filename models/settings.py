@@ -27,7 +27,7 @@ class NetworkSettings(Settings):
     lookback: int = Field(5, ge=1, le=250)
     """Days that a GRU or LSTM reads."""
     dropout: float = Field(0.2, ge=0, lt=1)
-    factor_dropout: float = Field(0.3, ge=0, lt=1)
+    factor_dropout: float = Field(0.0, ge=0, lt=1)
     """The share of the factors hidden from each training batch."""
     loss: Literal["mse", "ic"] = "mse"
     learning_rate: float = Field(0.002, gt=0)
@@ -35,7 +35,7 @@ class NetworkSettings(Settings):
     epochs: Count = 4
     patience: Count = 2
     """Epochs without a better validation loss before training stops."""
-    average_epochs: float = Field(0.5, ge=0)
+    average_epochs: float = Field(0.0, ge=0)
     """The memory of the exponential average of the weights. 0 uses the latest weights."""
     seeds: Count = 2
     """Networks trained from different seeds, whose scores are averaged."""
@@ -82,8 +82,8 @@ class EnsembleSettings(Settings):
     """The models to blend. If fewer than two of them are run, all that are."""
     min_days: Count = 120
     """Models weigh equally until this many days of scores have complete labels."""
-    shrinkage: float = Field(0.5, ge=0, le=1)
-    """The share of equal weights that always remains."""
+    shrinkage: float = Field(1.0, ge=0, le=1)
+    """The share of equal weights that always remains. Below 1, the rest is stacked on earlier scores."""
 
 
 class Range(Settings):

@@ -53,5 +53,5 @@ class RLSettings(Settings):
     window_days: int = Field(750, ge=20)
     retrain_months: int = Field(12, ge=1)
     checkpoints: int = Field(4, ge=1)
-    min_t: float = 1.0
+    min_t: float = 0.5
     """The t-statistic by which the best checkpoint must beat the starting rule in validation, to replace it."""
