@@ -5,7 +5,15 @@ from functools import partial
 
 from benchmarks import budgets, learners, peers
 
-JOBS = [peers.alphas, peers.attention, peers.decile_backtests, learners.learners, budgets.optimizer, budgets.demo, budgets.tests]
+JOBS = [
+    peers.alphas,
+    peers.attention,
+    peers.decile_backtests,
+    learners.learners,
+    budgets.optimizer,
+    budgets.demo,
+    budgets.tests,
+]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("names", nargs="*", help=f"only these of: {', '.join(job.__name__ for job in JOBS)}, csi500")

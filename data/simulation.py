@@ -14,7 +14,7 @@ from resgat.data.markets import CHINA, limit_price, to_cents
 from resgat.data.panel import MAX_CELLS
 from resgat.data.settings import Settings
 
-STOCKS_PER_SECTOR = 12
+STOCKS_PER_SECTOR = 6
 MEMBER_SHARE, REVIEW_DAYS = 0.85, 120
 PERSISTENCE = 0.85
 """How much of each planted state survives a day."""
@@ -24,11 +24,11 @@ class SimulationSettings(Settings):
     seed: int = Field(0, ge=0)
     """The market's own, so that changing the models' `seed` leaves it as it is."""
     stocks: int = Field(150, ge=10, le=20_000)
-    days: int = Field(1000, ge=30, le=10_000)
+    days: int = Field(780, ge=30, le=10_000)
     start: date = date(2016, 1, 4)
-    own_signal: float = Field(0.03, ge=0, le=0.5)
+    own_signal: float = Field(0.05, ge=0, le=0.5)
     """Daily return per unit of a stock's own reversal, in its daily volatilities. 0 removes it."""
-    neighbour_signal: float = Field(0.03, ge=0, le=0.5)
+    neighbour_signal: float = Field(0.1, ge=0, le=0.5)
     """The same for unusual volume among the other stocks of its sector. With both at 0 the market is pure noise."""
 
     @model_validator(mode="after")

@@ -14,7 +14,7 @@ def test_the_same_seed_gives_the_same_valid_market(market):
 
 
 def test_it_has_every_awkward_event_and_keeps_the_limits():
-    panel = build_panel(simulate(SimulationSettings()).data)
+    panel = build_panel(simulate(SimulationSettings(days=1000)).data)
     tape = venue_of(panel).tape
     assert (tape.rights > 1.9).any()
     assert (~panel.traded[0] & panel.traded[-1]).any()

@@ -84,7 +84,12 @@ def test_the_seed_decides_the_scores(name, dataset):
 
 
 @pytest.mark.parametrize(
-    "options", [{"loss": "ic"}, {"batch_days": 4, "average_epochs": 0.5, "factor_dropout": 0.2}, {"graph": "correlation", "batch_days": 4}]
+    "options",
+    [
+        {"loss": "ic"},
+        {"batch_days": 4, "average_epochs": 0.5, "factor_dropout": 0.2},
+        {"graph": "correlation", "batch_days": 4},
+    ],
 )
 def test_other_ways_of_training_learn_too(dataset, options):
     assert rank_ic(fitted("resgat", dataset, network=QUICK["network"] | options), dataset) > 0.1

@@ -28,7 +28,10 @@ TRAINED = [
 ]
 GRAPHS = ["resgat-industry", "resgat-correlation", "resgat-edges", "resgat-none"]
 SETUPS = {
-    "every model": {"models": [*TRAINED, *GRAPHS, ENSEMBLE], "ensemble": {"min_days": 5, "shrinkage": 0.5, "members": []}},
+    "every model": {
+        "models": [*TRAINED, *GRAPHS, ENSEMBLE],
+        "ensemble": {"min_days": 5, "shrinkage": 0.5, "members": []},
+    },
     "every allocator": {"allocators": [name for name in ALLOCATORS if name != "long_short"], "costs": {"impact": 0.5}},
     "rl": {"allocators": ["rl"], "rl": {"start": "buffer", "min_t": -99, "sparse_atoms": 6}},
     "a3c": {"allocators": ["rl"], "rl": {"start": "top", "min_t": -99, "learner": "a3c", "features": "technical"}},
