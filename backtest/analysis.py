@@ -24,7 +24,7 @@ def summary(portfolio: Portfolio, universe: np.ndarray) -> dict[str, Any]:
         "gross_annual_excess": float(annual_mean(portfolio.gross_returns - universe, periods)),
         "annual_excess_over_index": float(annual_mean(portfolio.returns - index, periods)),
         "turnover": float(turnover(portfolio).mean()),
-        "cash_share": max(1 - float(portfolio.share_of_value(portfolio.track.invested).mean()), 0.0),
+        "exposure": float(portfolio.share_of_value(portfolio.track.value - portfolio.track.cash).mean()),
         "blocked_orders": dict(zip(ledger.REASONS, portfolio.track.blocked.sum(axis=0).tolist(), strict=True)),
     }
 

@@ -113,7 +113,7 @@ def _overnight(tape: Tape, terms: Terms, day: int, book: Book, journal: Journal)
             order = -shares[i] if closing else orders[i] * rights[i]
             order = max(order, -shares[i]) if exact >= -order > 0 else order
             orders[i] = _to_lots(order, shares[i], tape.min_lot[i], tape.lot_step[i], terms.whole_lots)
-    loan = max(cash[OWED] - cash[BALANCE], 0.0)
+    loan = max(cash[OWED] - cash[BALANCE] + borrowed, 0.0) if terms.credit else 0.0  # Collateral repays nothing.
     journal.costs[BORROWING] = (borrowed * terms.borrow + loan * terms.interest) * tape.years[day]
     due = cash[OWED] + journal.costs[BORROWING]
     paid = min(due, cash[BALANCE])

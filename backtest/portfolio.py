@@ -20,8 +20,7 @@ class Track(NamedTuple):
 
     value: np.ndarray
     cash: np.ndarray
-    invested: np.ndarray
-    """Long and short positions together."""
+    """Less what is owed on credit."""
     traded: np.ndarray
     costs: np.ndarray
     blocked: np.ndarray
@@ -133,7 +132,7 @@ def _replay(
     """The daily loop for targets that are already known. It writes `details` unless that is empty."""
     days, width = tape.close.shape
     value, cash = np.full(days, terms.capital), np.full(days, terms.capital)
-    invested, traded = np.zeros(days), np.zeros(days)
+    traded = np.zeros(days)
     costs, blocked = np.zeros((days, ledger.BORROWING + 1)), np.zeros((days, ledger.CASH + 1), np.int64)
     book, journal = ledger.open_account(width, terms.capital)
     standing, filled, price, reason = np.zeros(width), journal.filled, journal.price, journal.reason
@@ -152,7 +151,6 @@ def _replay(
         for kind, cost in enumerate(journal.costs):
             costs[day, kind] = cost
         for i in range(width):
-            invested[day] += abs(book.shares[i]) * tape.close[day, i]
             if filled[i]:
                 traded[day] += abs(filled[i]) * price[i]
             if reason[i] != ledger.FILLED:
@@ -169,4 +167,4 @@ def _replay(
             )
             for column, cell in enumerate(row):
                 details[column, day, i] = cell
-    return Track(value, cash, invested, traded, costs, blocked)
+    return Track(value, cash, traded, costs, blocked)

@@ -24,7 +24,7 @@ class TradingSettings(Settings):
     write_down_days: int = Field(120, ge=1)
     """Days without a bar after which a holding is valued at 0, until it trades again."""
     capacity_sizes: list[Money] = [1e6, 1e7, 1e8, 1e9, 1e10]
-    """Account sizes for which net return is reported."""
+    """Account sizes, besides `capital`, for which return is reported with market impact."""
 
 
 class CostSettings(Settings):

@@ -20,6 +20,11 @@ def compound(returns: np.ndarray) -> np.ndarray:
     return np.cumprod([1.0, *(1 + returns)])
 
 
+def log_growth(returns: np.ndarray) -> np.ndarray:
+    """Unlike mean returns, it does not reward leverage for its volatility. Ruin counts as keeping a thousandth."""
+    return np.log(np.maximum(1 + returns, 1e-3))
+
+
 def drawdowns(nav: np.ndarray) -> np.ndarray:
     return 1 - nav / np.maximum.accumulate(nav)
 

@@ -19,7 +19,6 @@ WITHOUT = {
     "caps": "No market caps: the universe is equally weighted, and nothing is neutralised or weighted by size.",
     "industries": "No industries: all stocks form one group.",
     "levels": "Not every industry level is given: a missing one takes the next coarser, or is one group.",
-    "members": "No members.csv: every stock with a bar is a member. If all are survivors, returns are flattered.",
     "benchmark": "No benchmark.csv: there is no index to compare with.",
 }
 
@@ -175,7 +174,7 @@ def build_panel(data: MarketData) -> Panel:
         first_day=first_day,
         extras=_extras(data, dates, symbols),
         benchmark=_benchmark(data.benchmark, dates),
-        notes=_notes(data, symbols),
+        notes=_notes(data),
     )
 
 
@@ -257,7 +256,7 @@ def _benchmark(benchmark: pl.DataFrame | None, dates: np.ndarray) -> np.ndarray:
     return np.where((dates >= known[0]) & (dates <= known[-1]), closes, np.nan)
 
 
-def _notes(data: MarketData, symbols: list[str]) -> list[str]:
+def _notes(data: MarketData) -> list[str]:
     given = set(data.bars.columns)
     lacks = {
         "amount": "amount" not in given,
@@ -267,10 +266,14 @@ def _notes(data: MarketData, symbols: list[str]) -> list[str]:
         "caps": not given & {"float_cap", "total_cap"},
         "industries": not given & set(LEVELS),
         "levels": 0 < len(given & set(LEVELS)) < len(LEVELS),
-        "members": data.members is None,
         "benchmark": data.benchmark is None,
     }
-    notes = [WITHOUT[name] for name, lacking in lacks.items() if lacking]
-    if data.members is not None and (unpriced := set(data.members["symbol"]) - set(symbols)):
-        notes.append(f"{len(unpriced)} members have no bars. If they are the ones that failed, returns are flattered.")
-    return notes
+    return [WITHOUT[name] for name, lacking in lacks.items() if lacking] + survivorship_notes(data)
+
+
+def survivorship_notes(data: MarketData) -> list[str]:
+    if data.members is None:
+        return ["No members.csv: every stock with a bar is a member. If all are survivors, returns are flattered."]
+    if unpriced := set(data.members["symbol"]) - set(data.bars["symbol"].unique()):
+        return [f"{len(unpriced)} members have no bars. If they are the ones that failed, returns are flattered."]
+    return []

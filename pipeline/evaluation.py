@@ -15,7 +15,7 @@ from resgat.backtest.benchmarks import index_nav, index_returns, universe_return
 from resgat.backtest.deciles import deciles, spread
 from resgat.backtest.portfolio import Portfolio
 from resgat.factors.statistics import daily_ic, newey_west_t
-from resgat.pipeline.config import DECILES
+from resgat.pipeline.config import DECILES, NO_MODEL
 from resgat.pipeline.portfolios import Allocations
 from resgat.pipeline.progress import track
 
@@ -91,7 +91,9 @@ class Evaluation:
     def _compare_rl(self, model: str) -> dict[str, Any]:
         """Every seed beside the simple rules, and the first seed's paired difference from each rule."""
         runs = {self.config.seed + n: self.allocations.of(model, RL, n) for n in range(self.config.rl.seeds)}
-        first, rules = runs[self.config.seed], {name: self.allocations.of(model, name) for name in RIVALS}
+        rivals = ["equal"] if model == NO_MODEL else RIVALS  # Without scores, the others would pick by symbol.
+        rules = {name: self.allocations.of(model, name) for name in [*rivals, self.config.rl.start]}
+        first = runs[self.config.seed]
         self.policies[f"{model}/{RL}"] = first.folder / "policies"
         for seed, run in runs.items():
             curves = pl.DataFrame(json.loads((run.folder / "curves.json").read_text()), CURVES)
@@ -103,7 +105,7 @@ class Evaluation:
             self._add("rl_nav", self._daily(nav=portfolio.nav), model=model, policy=name)
         annual = partial(statistics.annual_mean, periods=self.periods)
         for name, rule in rules.items():
-            gap = first.portfolio.returns - rule.portfolio.returns
+            gap = statistics.log_growth(first.portfolio.returns) - statistics.log_growth(rule.portfolio.returns)
             differences[name] = {"annual": float(annual(gap)), "interval": statistics.interval(gap, annual)}
         return {"comparison": comparison, "differences": differences}
 
@@ -120,9 +122,8 @@ class Evaluation:
         figures["intervals"] = analysis.intervals(portfolio, universe)
         figures["bridge"] = analysis.bridge(portfolio, universe)
         figures["break_even_bp"] = analysis.break_even_bp(portfolio, universe)
-        figures["capacity"] = analysis.capacity(
-            portfolio, universe, venue.trading.capacity_sizes, self.config.costs.capacity_impact
-        )
+        sizes = sorted({*venue.trading.capacity_sizes, venue.trading.capital})
+        figures["capacity"] = analysis.capacity(portfolio, universe, sizes, self.config.costs.capacity_impact)
         turnover = analysis.turnover(portfolio)
         self._add("periods", statistics.by_period(venue.dates, portfolio.returns, universe, turnover), portfolio=name)
         self._add("drawdowns", statistics.worst_drawdowns(venue.dates, portfolio.nav), 0, portfolio=name)

@@ -38,6 +38,7 @@ def write_rl(
         asset_features(test.panel, days, all_scores, settings.features),
         sparse.vstack([part.targets for part in parts]).toarray()[standing],
         ~np.isnan(all_scores),
+        test.panel.peers[days.start : days.stop],
         due,
         np.append(universe_returns(whole), 0.0),
     )

@@ -50,11 +50,19 @@ class Run:
         return self.tables["nav"]
 
 
-def choose_folder(out: str | Path | None, config: Config) -> Path:
-    """Where the run will go. An earlier run there is replaced; a file of the user's never is."""
-    if out is None:
-        stem = f"runs/{time.strftime('%Y%m%d-%H%M%S')}"
-        return next(folder for n in count() if not (folder := Path(stem + f"-{n}" * bool(n))).exists())
+def new_folder() -> Path:
+    """A folder under runs/ that no other run has, even one that ends in the same second."""
+    Path("runs").mkdir(exist_ok=True)
+    stem, attempts = f"runs/{time.strftime('%Y%m%d-%H%M%S')}", count()
+    while True:
+        folder = Path(f"{stem}-{n}" if (n := next(attempts)) else stem)
+        with suppress(FileExistsError):
+            folder.mkdir()
+            return folder
+
+
+def check_folder(out: str | Path, config: Config) -> Path:
+    """An earlier run in this folder will be replaced; a file of the user's never is."""
     folder = Path(out).expanduser()
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Give a folder for the run.")
@@ -71,14 +79,16 @@ def staging(folder: Path) -> Iterator[Path]:
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
         yield (draft := Path(scratch))
-        _refuse_overwriting(folder, _files(draft))
-        for name in reversed(_files(folder)):
+        old, new = _files(folder), _files(draft)
+        _refuse_overwriting(folder, new)
+        (folder / "metrics.json").unlink(missing_ok=True)
+        for name in (MANIFEST, *new):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (draft / name).replace(folder / name)
+        for name in set(old) - set(new):
             (folder / name).unlink(missing_ok=True)
             with suppress(OSError):
                 os.removedirs((folder / name).parent)  # Only those that are now empty.
-        for name in (MANIFEST, *_files(draft)):
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (draft / name).replace(folder / name)
 
 
 def write_run(folder: Path, run: Run, manifest: dict[str, Any], models: dict[str, Path]) -> None:

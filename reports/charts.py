@@ -54,7 +54,7 @@ def _panels(rows: int, columns: int, height: float) -> tuple[Figure, list[Axes]]
     figure = Figure((WIDTH, height), layout="constrained")
     panels = list(figure.subplots(rows, columns, squeeze=False).flat)
     for axes in panels:
-        locator = AutoDateLocator(minticks=2, maxticks=10 if columns == 1 else 5)
+        locator = AutoDateLocator(minticks=4 if columns == 1 else 2, maxticks=10 if columns == 1 else 6)
         axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator, show_offset=False))
     return figure, panels
 
@@ -150,18 +150,21 @@ def learning(curves: pl.DataFrame) -> Figure:
 
 @_as_svg
 def weights(targets: pl.DataFrame) -> Figure:
-    figure, (axes,) = _panels(1, 1, 1.9)
+    """One row for each of the largest holdings, in columns of a few days."""
+    figure, (axes,) = _panels(1, 1, 2.1)
     largest = targets.group_by("symbol").agg(pl.col("weight").abs().sum()).sort("weight", "symbol", descending=True)
-    weight, shown = pl.col("weight"), largest["symbol"].head(6).to_list()
-    days = (
-        targets.group_by("date")
-        .agg(weight.filter(symbol=symbol).sum().alias(f" {symbol}") for symbol in shown)
-        .sort("date")
-    )
-    for name, colour in zip(days.columns[1:], PALETTE, strict=False):
-        axes.plot(days["date"], days[name], color=colour, label=name)
-    axes.set_title("Target weights of the largest holdings")
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
-    if shown:
-        figure.legend(loc="outside right center")
+    shown, dates = largest["symbol"].head(12).to_list(), targets["date"].unique().sort()
+    grid = np.zeros((len(shown), len(dates)))
+    for row, symbol in enumerate(shown):
+        held = targets.filter(symbol=symbol)
+        grid[row, dates.search_sorted(held["date"])] = held["weight"]
+    starts = np.arange(0, len(dates), -(-len(dates) // 100))
+    means = np.add.reduceat(grid, starts, axis=1) / np.diff([*starts, len(dates)])
+    edges, reach = np.append(dates.to_numpy()[starts], dates.to_numpy()[-1] + 1), np.abs(means).max()
+    colours = {"cmap": "RdBu", "vmin": -reach} if means.min() < 0 else {"cmap": "Blues", "vmin": 0}
+    mesh = axes.pcolormesh(edges, np.arange(len(shown) + 1), means, vmax=reach, **colours)  # type: ignore[arg-type]
+    axes.set_yticks(np.arange(len(shown)) + 0.5, shown)
+    axes.set(title="Target weights of the largest holdings", ylim=(len(shown), 0))
+    axes.grid(False)
+    figure.colorbar(mesh, format=PercentFormatter(1), pad=0.02)
     return figure

@@ -69,6 +69,13 @@ def _summary(run: StoredRun) -> Iterator[Block]:
         f"{percent(figures['annual_return'])} a year after costs, and its universe "
         f"{percent(run.metrics['universe']['annual_return'])}. {_verdict(figures['intervals']['annual_excess'])}",
     )
+    own = next(row for row in figures["capacity"] if row["capital"] == run.config["trading"]["capital"])
+    if not run.config["costs"]["impact"] and run.config["costs"]["capacity_impact"]:
+        yield block(
+            "text",
+            f"These figures leave out market impact. With a square-root model of it, an account of "
+            f"{number(own['capital'], 0)} would have had an annual excess of {percent(own['annual_excess'])}.",
+        )
     shown = ["annual_excess", "information_ratio", "annual_return", "sharpe", "max_drawdown", "turnover"]
     columns = {key: PORTFOLIO[key] for key in shown} | {"rank_ic": SIGNAL["rank_ic"]}
     values = figures | {"rank_ic": signal["rank_ic"]}
@@ -146,8 +153,8 @@ def _headline(run: StoredRun) -> Iterator[Block]:
     yield block("heading", "By year")
     years = run.table("periods", portfolio=name).filter(pl.col("period").str.len_chars() == 4)
     yield _figures("Year", PERIOD, {row["period"]: row for row in years.iter_rows(named=True)})
-    yield block("heading", "From gross to net")
-    yield _figures("", BRIDGE, {"Annual excess": figures["bridge"]})
+    yield block("heading", "Excess return from gross to net")
+    yield _figures("", BRIDGE, {"A year": figures["bridge"]})
     blocked = ", ".join(f"{reason.replace('_', ' ')} {count:,}" for reason, count in figures["blocked_orders"].items())
     even = figures["break_even_bp"]
     margin = f"Costs of {number(even, 0)} bp on each side would leave no excess." if even and even > 0 else ""
@@ -155,10 +162,9 @@ def _headline(run: StoredRun) -> Iterator[Block]:
         "note",
         f"Gross is the same targets with no costs and no order blocked. Orders blocked or cut: {blocked}. {margin}",
     )
-    if figures["capacity"]:
-        yield block("heading", "By account size, with market impact")
-        columns = {key: PORTFOLIO[key] for key in ("annual_return", "annual_excess")}
-        yield _figures("Account", columns, {number(row["capital"], 0): row for row in figures["capacity"]})
+    yield block("heading", "By account size, with market impact")
+    columns = {key: PORTFOLIO[key] for key in ("annual_return", "annual_excess")}
+    yield _figures("Account", columns, {number(row["capital"], 0): row for row in figures["capacity"]})
 
 
 def _deciles(run: StoredRun) -> Iterator[Block]:

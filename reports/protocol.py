@@ -82,6 +82,11 @@ def _trading(run: StoredRun) -> dict[str, str]:
     cap = f" An order takes at most {percent(trading['volume_share'], 0)} of mean volume." * bool(
         trading["volume_share"]
     )
+    rl = run.config["rl"] if "rl" in run.config["allocators"] else {"leverage": 1, "shorting": False}
+    shorts = rl["shorting"] or "long_short" in run.config["allocators"]
+    borrowing = f" Shorts pay {costs['borrow_bp']:g} bp a year." * shorts
+    if rl["leverage"] > 1:
+        borrowing += f" rl may hold {rl['leverage']:g} times its value, on credit at {costs['margin_bp']:g} bp."
     return {
         "Orders": f"Sized at the close of day T, {schedule}, and filled at {FILLS[trading['fill']]}. "
         f"{blocks} block them.{cap}",
@@ -89,5 +94,6 @@ def _trading(run: StoredRun) -> dict[str, str]:
         f"A holding is written down after {trading['write_down_days']} days without a bar.",
         "Costs": f"On each side {costs['commission_bp']:g} bp commission and {costs['slippage_bp']:g} bp slippage; "
         f"{'the' if costs['duties'] else 'no'} duties of the day; "
-        + (f"market impact of {costs['impact']:g}." if costs["impact"] else "no market impact."),
+        + (f"market impact of {costs['impact']:g}." if costs["impact"] else "no market impact.")
+        + borrowing,
     }

@@ -27,7 +27,8 @@ def reinforcement(run: StoredRun) -> Iterator[Block]:
         yield block("chart", charts.learning(curves))
     else:
         yield block("note", f"Nothing was trained: no fold had {settings['min_days']} days of scores behind it.")
-    yield block("chart", charts.weights(run.table("weights", portfolio=f"{model}/rl")))
+    if (targets := run.table("weights", portfolio=f"{model}/rl")).height:
+        yield block("chart", charts.weights(targets))
 
 
 def _own_cells(row: dict, difference: dict | None) -> list[str]:
@@ -39,14 +40,12 @@ def _own_cells(row: dict, difference: dict | None) -> list[str]:
 def _verdict(settings: dict, figures: dict) -> str:
     outcomes, differences = figures["outcomes"], figures["differences"]
     lost = [f"{name} by {percent(-gap['annual'])}" for name, gap in differences.items() if gap["annual"] < -5e-4]
+    verdict = f"RL lost to {', '.join(lost)} a year, in log growth. " if lost else ""
+    if not outcomes["left_start"]:
+        return f"No policy beat {settings['start']} in validation, so these are that rule's own results. {verdict}"
     clear = [name for name, gap in differences.items() if (gap["interval"][0] or 0) > 0]
     return (
-        f"The policy began from {settings['start']} and was trained by the learner {settings['learner']}. It left that "
-        f"rule in {outcomes['left_start']} of {outcomes['folds']} folds. "
-        + (f"RL lost to {', '.join(lost)} a year. " if lost else "")
-        + (
-            f"It beat {', '.join(clear)} by more than chance would explain."
-            if clear
-            else "It clearly beat no simple rule."
-        )
+        f"The policy began from {settings['start']}, was trained by the learner {settings['learner']}, and left that "
+        f"rule in {outcomes['left_start']} of {outcomes['folds']} folds. {verdict}"
+        + (f"It beat {', '.join(clear)} beyond chance." if clear else "It clearly beat no simple rule.")
     )

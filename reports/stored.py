@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 UNDEFINED = "n/a"
-MAX_CASH = 0.15
+MAX_MARKET_BET = 0.15
 
 
 class StoredRun:
@@ -29,7 +29,7 @@ class StoredRun:
     @property
     def warnings(self) -> list[str]:
         """Why the figures are not what they seem. Every page carries them."""
-        trading, cash = self.config["trading"], self.metrics["portfolios"][self.headline]["cash_share"]
+        trading, exposure = self.config["trading"], self.metrics["portfolios"][self.headline]["exposure"]
         reasons = {
             "SIMULATED MARKET: these figures say nothing about real returns.": self.about["simulated"],
             "This protocol cannot be traded: it fills at the close that made the score.": trading["fill"]
@@ -37,7 +37,9 @@ class StoredRun:
             "Price limits are ignored: some of these orders could not be traded.": (
                 not trading["price_limits"] and self.about["market"] == "cn"
             ),
-            f"{self.headline} kept {percent(cash, 0)} in cash, so its excess is partly a market bet.": cash > MAX_CASH,
+            f"The headline was {percent(exposure, 0)} invested, so its excess is partly a bet on the market.": (
+                abs(exposure - 1) > MAX_MARKET_BET
+            ),
         }
         return [reason for reason, applies in reasons.items() if applies]
 

@@ -19,7 +19,7 @@ MAX_GRADIENT = 1.0
 
 
 def train(policy: Policy, experience: Experience, seed: int, after_update: Callable[[float], bool]) -> None:
-    """A worker never waits for another's rollout. The lock covers only the instant of writing to the shared policy."""
+    """A worker never waits for another's rollout. The lock covers writing to the shared policy, and checkpoints."""
     settings, lock, finished = policy.settings, Lock(), Event()
     optimiser = torch.optim.RMSprop(policy.parameters(), settings.learning_rate, alpha=0.9)
 

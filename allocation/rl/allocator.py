@@ -31,7 +31,7 @@ class Reinforcement:
         if (fold := max(months, 0) // self.settings.retrain_months) != self.fold:
             self.fold = fold
             self._retrain(today)
-        if self.policy is None:
+        if self.policy is None or not account.shares.any():  # A policy has only ever learnt from an invested account.
             return experience.start[today]
         stocks = np.flatnonzero(account.member)
         seen = experience.observe(np.array(today), account.weights, self.settings.lookback)
@@ -43,7 +43,8 @@ class Reinforcement:
         experience, settings, date = self.experience, self.settings, str(self.experience.venue.dates[today])
         first = max(today - settings.window_days, 0)
         self.outcomes["folds"] += 1
-        if today - first < settings.min_days:
+        self.policy = None
+        if experience.scored[first:today].any(axis=1).sum() < settings.min_days:
             return
         border = today - int(VALID_SHARE * (today - first))
         train, valid = (

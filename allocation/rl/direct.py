@@ -45,8 +45,9 @@ class SmoothLedger:
         day = {name: values[days + 1] for name, values in self.tables.items()}
         orders, position = (targets - held) * day["to_fill"], held * day["to_fill"]
         buys, sales = orders.clamp(min=0) * day["can_buy"], (-orders).clamp(min=0) * day["can_sell"]
-        cash = 1 - _total(held)
-        cash = cash - day["years"] * (self.terms.borrow * _total((-held).relu()) + self.terms.interest * (-cash).relu())
+        cash, short = 1 - _total(held), _total((-held).relu())
+        loan = (short - cash).relu() * (self.terms.credit > 0)
+        cash = cash - day["years"] * (self.terms.borrow * short + self.terms.interest * loan)
         cash = cash + _total(sales) * (1 - day["selling"])
         budget = cash + self.terms.credit - _total((sales - position - buys).relu())
         buys = buys * (budget / (_total(buys) * (1 + day["buying"])).clamp(min=TINY)).clamp(0, 1)

@@ -37,7 +37,7 @@ class Allocation(VectorEnv):
         weights, flags = spaces.Box(-MAX_WEIGHT, MAX_WEIGHT, (stocks,)), spaces.Box(0, 1, (stocks,))
         recent = spaces.Box(-MAX_FEATURE, MAX_FEATURE, (stocks, settings.lookback, features))
         self.single_observation_space = spaces.Dict(
-            features=recent, weights=weights, start=weights, scored=flags, member=flags
+            features=recent, weights=weights, start=weights, scored=flags, tradable=flags, member=flags
         )
         # Symmetric, so that a learner which clips to it biases no noise. `limit` then applies the switches.
         self.single_action_space = spaces.Box(-settings.leverage, settings.leverage, (stocks,))

@@ -69,20 +69,17 @@ class Policy(nn.Module):
         return self.own(codes) + self.market(_mean(codes, scored))[..., None, :]
 
     def decide(self, reading: Tensor, observation: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
-        held, start, scored = (
-            observation["weights"] * observation["member"],
-            observation["start"],
-            observation["scored"],
-        )
+        start, scored, tradable = observation["start"], observation["scored"], observation["tradable"]
+        held = observation["weights"] * observation["member"]
         unit = typical_holding(start)
         hidden = torch.relu(reading + self.position(torch.stack([held, start], -1) / unit[..., None]))
         tilt, gate = self.action(hidden).unbind(-1)
         invested = not self.settings.cash
         if invested:  # Only differences between assets can matter then, and a common drift would switch them all off.
             tilt = tilt - _mean(tilt[..., None], scored)
-        wish = limit((start + unit * tilt) * scored, self.settings)
-        trade = torch.sigmoid(gate + OPEN_GATE) * (wish - held) * scored
-        trade = torch.where((wish == 0) & ((held + trade).abs() < DUST * unit), -held * scored, trade)
+        wish = limit((start + unit * tilt * scored) * tradable, self.settings)
+        trade = torch.sigmoid(gate + OPEN_GATE) * (wish - held) * tradable
+        trade = torch.where((wish == 0) & ((held + trade).abs() < DUST * unit), -held * tradable, trade)
         # Purchases wait for sales to make room, so that a closed gate is not forced open by an open one.
         buys, kept = trade.clamp(min=0), held + trade.clamp(max=0)
         room = (self.settings.leverage - kept.clamp(min=0).sum(-1, keepdim=True)).clamp(min=0)

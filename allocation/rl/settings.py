@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from resgat.data.settings import Settings
 
@@ -28,7 +28,7 @@ class RLSettings(Settings):
     lookback: int = Field(3, ge=1, le=60)
     lstm_size: int = Field(15, ge=1)
     dense_size: int = Field(32, ge=1)
-    sparse_atoms: int = Field(0, ge=0, le=256)
+    sparse_atoms: int = Field(0, ge=0, le=24)
     """Columns of the sparse-coding dictionary, best more than there are features. 0 leaves it out."""
     sparse_penalty: float = Field(0.5, gt=0)
 
@@ -55,3 +55,9 @@ class RLSettings(Settings):
     checkpoints: int = Field(4, ge=1)
     min_t: float = 0.5
     """The t-statistic by which the best checkpoint must beat the starting rule in validation, to replace it."""
+
+    @model_validator(mode="after")
+    def _can_train(self) -> "RLSettings":
+        if self.window_days < self.min_days:
+            raise ValueError("window_days is below min_days, so nothing would ever be trained. Raise it.")
+        return self

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-ITERATIONS = 60
-RIDGE = 1e-6
-"""Keeps the active set's system solvable while ADMM has not yet thinned it to the number of features."""
+ITERATIONS = 200
+DAMPING = 0.01
+"""Added to D_S' D_S. A few rows have nearly parallel atoms, and their exact gradients would drown all the others."""
 
 
 @torch.no_grad()
@@ -21,7 +21,9 @@ def lasso(signals: Tensor, dictionary: Tensor, penalty: float, iterations: int =
     return codes
 
 
-def sparse_code(signals: Tensor, dictionary: Tensor, penalty: float, iterations: int = ITERATIONS) -> Tensor:
+def sparse_code(
+    signals: Tensor, dictionary: Tensor, penalty: float, iterations: int = ITERATIONS, damping: float = DAMPING
+) -> Tensor:
     """The lasso's solution, with the gradient of its closed form on the active set S.
 
     a_S = (D_S' D_S)^-1 (D_S' f - penalty / 2 sign(a_S))
@@ -29,8 +31,10 @@ def sparse_code(signals: Tensor, dictionary: Tensor, penalty: float, iterations:
     codes = lasso(signals, dictionary, penalty, iterations)
     if not torch.is_grad_enabled():
         return codes
-    active, dictionary = (codes != 0).double(), dictionary.double()
-    gram = dictionary.T @ dictionary * active[..., None] * active[..., None, :] + torch.diag_embed(1 + RIDGE - active)
+    # A row with more active atoms than features has not converged: its system is singular, and it gives no gradient.
+    settled = (codes != 0).sum(-1, keepdim=True) <= len(dictionary)
+    active, dictionary = ((codes != 0) & settled).double(), dictionary.double()
+    gram = dictionary.T @ dictionary * active[..., None] * active[..., None, :] + torch.diag_embed(1 + damping - active)
     # At the solution this residual is 0, so solving for it adds the closed form's gradient and next to no value.
     residual = active * ((signals.double() - codes.double() @ dictionary.T) @ dictionary - penalty / 2 * codes.sign())
     step = torch.linalg.solve(gram.detach(), residual).to(codes.dtype)

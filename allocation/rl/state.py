@@ -24,6 +24,8 @@ class Experience:
     start: np.ndarray
     """The starting rule's targets."""
     scored: np.ndarray
+    tradable: np.ndarray
+    """The members that traded, with a score or without."""
     due: np.ndarray
     universe: np.ndarray
     """By day: the universe's return from that close to the next."""
@@ -37,14 +39,20 @@ class Experience:
         return self.features[(days[..., None] + np.arange(1 - lookback, 1)).clip(0)].swapaxes(-3, -2)
 
     def today(self, days: np.ndarray) -> Observation:
-        flags = {"start": self.start, "scored": self.scored, "member": self.venue.tape.member}
+        flags = {
+            "start": self.start,
+            "scored": self.scored,
+            "tradable": self.tradable,
+            "member": self.venue.tape.member,
+        }
         return {name: values[days].astype(np.float32) for name, values in flags.items()}
 
     def part(self, days: slice, stocks: np.ndarray) -> "Experience":
         """Only these days and stocks: what a fold may learn from."""
         venue = self.venue._replace(days=self.venue.days[days], tape=self.venue.tape.part(days, stocks))
         by_stock = (
-            np.ascontiguousarray(values[days][:, stocks]) for values in (self.features, self.start, self.scored)
+            np.ascontiguousarray(values[days][:, stocks])
+            for values in (self.features, self.start, self.scored, self.tradable)
         )
         return Experience(venue, *by_stock, self.due[days], self.universe[days])  # type: ignore[call-arg]
 

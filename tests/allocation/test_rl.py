@@ -31,7 +31,7 @@ def experience_on(panel, credit=0.0, **trading):
     venue, scores = venue_of(panel, {}, **{"capital": 1e7} | trading).with_terms(credit=credit), random_scores(panel)
     start = (scores > 0) / (scores > 0).sum(axis=1, keepdims=True)
     features, universe = asset_features(panel, venue.days, scores, "technical"), np.append(universe_returns(venue), 0)
-    return Experience(venue, features, start, ~np.isnan(scores), rebalance_days(venue, scores), universe)
+    return Experience(venue, features, start, ~np.isnan(scores), panel.peers, rebalance_days(venue, scores), universe)
 
 
 def random_actions(panel, lowest=0.0):
@@ -133,7 +133,7 @@ def turnover_after_training(**market):
 
 
 def test_turnover_falls_as_fees_rise():
-    free, dear, dearer = (turnover_after_training(fee_bp=fee, restless=True) for fee in (0, 30, 300))
+    free, dear, dearer = (turnover_after_training(fee_bp=fee, restless=True) for fee in (0, 10, 300))
     assert free > dear > dearer
 
 
@@ -174,7 +174,7 @@ def test_the_dictionarys_gradient_agrees_with_finite_differences():
     signals, dictionary, weights = (
         torch.randn(shape, generator=generator).double() for shape in ((3, 4), (4, 6), (3, 6))
     )
-    (sparse_code(signals, dictionary.requires_grad_(), 0.5, 1000) * weights).sum().backward()
+    (sparse_code(signals, dictionary.requires_grad_(), 0.5, 1000, damping=0) * weights).sum().backward()
     for step in 1e-6 * torch.eye(24).double().view(24, 4, 6):
         change = lasso(signals, dictionary + step, 0.5, 1000) - lasso(signals, dictionary - step, 0.5, 1000)
         assert (change * weights).sum().item() == pytest.approx(
@@ -186,3 +186,39 @@ def test_the_dictionary_is_learned_with_the_policy():
     train, settings = toy()[0], settings_for("direct", sparse_atoms=8, updates=5)
     before, after = new_policy(train, settings, 0).coder.dictionary, trained(train, settings).coder.dictionary
     assert (before - after).abs().max() > 0.01 and after.norm(dim=0).max() <= 1 + 1e-6
+
+
+def test_the_gradient_holds_at_the_shipped_number_of_iterations():
+    generator = torch.Generator().manual_seed(0)
+    signals, atoms, weights = (torch.randn(shape, generator=generator) for shape in ((500, 4), (4, 8), (500, 8)))
+    dictionary = torch.nn.functional.normalize(atoms, dim=0).requires_grad_()
+    shipped, converged = (
+        torch.autograd.grad((sparse_code(signals, dictionary, 0.5, *more) * weights).sum(), dictionary)[0].flatten()
+        for more in ([], [5000])
+    )
+    assert torch.cosine_similarity(shipped, converged, 0) > 0.9
+
+
+def test_a_stock_that_loses_its_score_still_follows_the_rule(panel):
+    experience = experience_on(panel)
+    seen = experience.observe(np.array(100), experience.start[90] * panel.peers[100], 3)
+    targets = new_policy(experience, RLSettings(), 0).act(seen | {"scored": seen["scored"] * (seen["start"] > 0)})
+    assert np.abs(targets - seen["start"]).sum() < 0.2 * np.abs(seen["weights"] - seen["start"]).sum()
+
+
+def test_the_environment_charges_for_leverage():
+    experience, rewards = toy(credit=1)[0], []
+    for penalty in (0, 0.36525):
+        environment = Allocation(experience, RLSettings(leverage=2, shorting=True, leverage_penalty=penalty), 1, 5)
+        environment.reset(options={"day": 0})
+        rewards.append(environment.step(np.array([[1.5, -0.25, 0, 0, 0, 0]]))[1][0])
+    assert rewards[0] - rewards[1] == pytest.approx(0.001)  # The L1 norm is 1.5 + 0.25 + 0.25 of credit, for one day.
+
+
+@pytest.mark.parametrize("positive_only", [True, False])
+def test_without_a_positive_advantage_the_policy_is_left_alone(positive_only):
+    train, settings = toy()[0], settings_for("a3c", positive_only=positive_only)
+    policy = new_policy(train, settings, 0)
+    torch.nn.init.constant_(policy.value.bias, 1000.0)
+    a3c._rollout(policy, Allocation(train, settings, 8, 4))[0].backward()
+    assert policy.action.weight.grad.any() != positive_only

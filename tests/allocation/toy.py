@@ -51,6 +51,7 @@ def toy(edge=0.004, fee_bp=0.0, drift=0.0, credit=0.0, restless=False):
         asset_features(panel, venue.days, scores, "scores"),
         start,
         np.ones(scores.shape, bool),
+        panel.peers,
         np.ones(DAYS, bool),
         np.append(universe_returns(venue), 0),
     )

@@ -231,3 +231,9 @@ def test_a_ruined_account_stays_at_zero():
 def test_a_stray_bar_is_no_day_to_rebalance():
     stocks = {f"S{n}": [10, 10 if n == 0 else None, 10] for n in range(20)}
     assert traded(stocks, {}).due.tolist() == [True, False, True]
+
+
+def test_the_proceeds_of_a_short_do_not_repay_credit():
+    panel = panel_of({"L": [10] * 3, "S": [10] * 3})
+    venue = venue_of(panel, FREE | {"margin_bp": 730.5}, rebalance=9).with_terms(credit=1.0)
+    assert trade(venue, np.zeros((3, 2)), Scripted(panel, {0: {"L": 1.5, "S": -0.5}})).track.value[-1] == approx(99_990)

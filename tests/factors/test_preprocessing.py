@@ -79,10 +79,11 @@ def test_size_neutralised_on_itself_is_nothing(panel):
 
 
 def test_a_poor_row_is_kept_but_not_trained_on(features, panel):
-    poor = np.isnan(features.values).any(axis=1)
+    missing = pd.DataFrame(np.isnan(features.values))
+    poor = (missing & ~missing.groupby(features.day).transform("all")).any(axis=1).to_numpy()
     cleaned = preprocess(features, panel, [Drop(max_missing=0.1)])
     assert len(cleaned.values) == panel.peers.sum()
-    assert_array_equal(cleaned.trainable[features.day >= 30], ~poor[features.day >= 30])
+    assert_array_equal(cleaned.trainable, ~poor)
     assert cleaned.trainable[features.day == 5].any()  # A factor that no stock has yet counts against none.
 
 

@@ -33,7 +33,7 @@ SETUPS = {
         "ensemble": {"min_days": 5, "shrinkage": 0.5, "members": []},
     },
     "every allocator": {"allocators": [name for name in ALLOCATORS if name != "long_short"], "costs": {"impact": 0.5}},
-    "rl": {"allocators": ["rl"], "rl": {"start": "buffer", "min_t": -99, "sparse_atoms": 6}},
+    "rl": {"allocators": ["rl"], "rl": {"min_t": -99, "sparse_atoms": 6}},
     "a3c": {"allocators": ["rl"], "rl": {"start": "top", "min_t": -99, "learner": "a3c", "features": "technical"}},
     "shorts, weekly": {
         "allocators": ["long_short"],

@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 
 from resgat.data import InputError, MarketData
 from resgat.models import linear
-from resgat.pipeline import run, stages
+from resgat.pipeline import Config, run, stages
 from resgat.pipeline.cache import Cache
 from tests.build import save
 from tests.pipeline.small import small_run
@@ -206,3 +206,25 @@ def test_rl_follows_its_rule_until_it_has_enough_history():
     assert_frame_equal(*(weights.filter(pl.col("date") < date(2017, 2, 1)) for weights in (rl, rule)))
     assert not rl.equals(rule)
     assert (result.folder / "models" / "ridge" / "rl" / "2017-02-01.safetensors").exists()
+
+
+def test_the_scores_that_rl_learns_from_are_out_of_sample():
+    gaps = []
+
+    class Spy:
+        def fit(self, train, valid):
+            self.last_label = train.day[-1] + Config().label.reach
+
+        def predict(self, samples):
+            gaps.append((samples.day[0], samples.day[0] - self.last_label))
+            return samples.x[:, 0]
+
+    small_run(predictors={"spy": Spy}, models=["spy"], allocators=["rl"], rl={"start": "top"})
+    assert gaps[-1][0] < gaps[0][0] and {gap for _, gap in gaps} == {1}
+
+
+def test_a_draw_keeps_the_warning_about_survivors(market, tmp_path):
+    members = pl.concat([market.members, market.members.head(1).with_columns(symbol=pl.lit("600999.SH"))])
+    result = small_run(save(MarketData(market.bars, members), tmp_path / "data"), draw_sectors=["sector 0-0"])
+    about = (result.folder / "run.json").read_text()
+    assert "1 members have no bars" in about and "No members.csv" not in about

@@ -6,6 +6,7 @@ import pypdf
 import pytest
 
 from resgat.data import MarketData
+from resgat.reports.reinforcement import _verdict
 from tests.build import save
 from tests.pipeline.small import small_run
 
@@ -60,7 +61,7 @@ def test_tiny_universes_and_a_one_day_test_run(market, tmp_path, stocks, end):
     assert result.nav["nav"].is_finite().all()
 
 
-def test_the_rl_page_shows_every_seed_and_says_when_rl_loses():
+def test_the_rl_page_shows_every_seed():
     result = small_run(
         models=["none"],
         allocators=["rl"],
@@ -69,5 +70,19 @@ def test_the_rl_page_shows_every_seed_and_says_when_rl_loses():
     )
     (page,) = [page for page in pages_of(result) if "Reinforcement learning on none" in page]
     differences = result.metrics["portfolios"]["none/rl"]["differences"]
-    assert all(name in page for name in ("rl, seed 0", "rl, seed 1", "equal", "top", "buffer", "optimizer"))
-    assert min(gap["annual"] for gap in differences.values()) < -0.001 and "RL lost to" in page
+    assert all(name in page for name in ("rl, seed 0", "rl, seed 1", "equal"))
+    assert list(differences) == ["equal"] and "left that rule in 3 of 3 folds" in page
+    assert "Only these stocks are traded" in " ".join(pages_of(result))
+
+
+def test_the_verdict_names_a_loss_and_takes_no_credit_for_the_rule():
+    differences = {
+        "top": {"annual": 0.1, "interval": [0.05, 0.2]},
+        "buffer": {"annual": -0.031, "interval": [-0.1, 0.1]},
+    }
+    settings = {"start": "top", "learner": "a3c"}
+    left, stayed = (
+        _verdict(settings, {"outcomes": {"folds": 2, "left_start": n}, "differences": differences}) for n in (1, 0)
+    )
+    assert "RL lost to buffer by 3.1%" in left and "It beat top" in left
+    assert "that rule's own results" in stayed and "It beat" not in stayed
