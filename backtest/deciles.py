@@ -19,10 +19,7 @@ def deciles(venue: Venue, scores: np.ndarray) -> list[Portfolio]:
     low, high, counts = _spans(scores, order, due)
 
     def layer(number: int) -> Portfolio:
-        portfolio = Portfolio(venue, csr_array(_layer(number, low, high, order, counts), shape=scores.shape), due)
-        portfolio.targets.sort_indices()
-        portfolio.track  # noqa: B018 - replayed here, on this thread
-        return portfolio
+        return Portfolio(venue, csr_array(_layer(number, low, high, order, counts), shape=scores.shape), due)
 
     return in_threads(layer, range(LAYERS))
 

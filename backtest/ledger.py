@@ -5,7 +5,6 @@ A day has one net order for each stock and one moment of filling, so nothing bou
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from resgat.backtest.tape import Tape, Terms
@@ -87,7 +86,9 @@ def size_orders(tape: Tape, terms: Terms, day: int, book: Book, targets: np.ndar
 @kernel
 def step(tape: Tape, terms: Terms, day: int, book: Book, orders: np.ndarray, journal: Journal) -> None:
     """Live through one day with the orders sized on the close before it."""
-    journal.ordered[:] = orders
+    ordered = journal.ordered
+    for i in range(len(orders)):  # numba copies a slice several times slower.
+        ordered[i] = orders[i]
     journal.filled[:], journal.fees[:], journal.fraction[:], journal.costs[:] = 0.0, 0.0, 0.0, 0.0
     journal.reason[:] = FILLED
     credit = terms.credit * max(net_value(tape, day - 1, book), 0.0) if terms.credit else 0.0
@@ -104,7 +105,8 @@ def _overnight(tape: Tape, terms: Terms, day: int, book: Book, journal: Journal)
     shares, cash, orders, rights, close = book.shares, book.cash, journal.ordered, tape.rights[day], tape.close[day - 1]
     borrowed = 0.0
     for i in range(len(shares)):
-        borrowed -= min(shares[i], 0.0) * close[i]
+        if shares[i] < 0:
+            borrowed -= shares[i] * close[i]
         if rights[i] != 1 and (shares[i] or orders[i]):
             closing, exact = orders[i] == -shares[i], shares[i] * rights[i]
             shares[i] = np.floor(exact + SHARE_NOISE) if terms.whole_lots else exact
@@ -133,7 +135,8 @@ def _admit(tape: Tape, terms: Terms, day: int, book: Book, journal: Journal) -> 
     price, volume = tape.price[day], tape.volume[day]
     at_upper, at_lower = at_limits(price, tape.upper[day], tape.lower[day])
     admitted, sales, purchases = np.empty((2, len(orders)), np.int64), 0, 0
-    for i, order in enumerate(orders):
+    for i in range(len(orders)):
+        order = orders[i]
         if not order:
             continue
         if np.isnan(price[i]):
@@ -157,31 +160,39 @@ def _admit(tape: Tape, terms: Terms, day: int, book: Book, journal: Journal) -> 
     return admitted[0, :sales], admitted[1, :purchases]
 
 
-@numba.njit(cache=True, inline="always")
-def _quote(tape: Tape, terms: Terms, day: int, i: int, shares: float) -> tuple[float, float, float, float]:
-    """For a fill: the price paid, the share of its move that is impact, the commission and the duties."""
-    impact = 0.0
-    if terms.impact and tape.volume[day, i]:
-        impact = terms.impact * tape.volatility[day, i] * np.sqrt(abs(shares) / tape.volume[day, i])
-    move = terms.slippage + impact
-    price = tape.price[day, i] * (1 + np.copysign(min(move, MAX_PRICE_MOVE), shares))
-    if shares > 0 and price > tape.upper[day, i]:
-        price = tape.upper[day, i]
-    elif shares < 0 and price < tape.lower[day, i]:
-        price = tape.lower[day, i]
-    value = abs(shares) * price
-    commission = max(value * terms.commission, terms.min_commission) if shares else 0.0
-    duty = value * (tape.transfer_fee[day] + (tape.duty[day] if shares < 0 else 0.0))
-    return price, impact / move if impact else 0.0, commission, duty
+@kernel
+def _quotes(tape: Tape, terms: Terms, day: int, stocks: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """For each fill: the cash that it takes, the price paid, the impact within that, the commission and the duties."""
+    quotes, volume, volatility = np.empty((len(stocks), 5)), tape.volume[day], tape.volatility[day]
+    market, upper, lower, fee, stamp = (
+        tape.price[day],
+        tape.upper[day],
+        tape.lower[day],
+        tape.transfer_fee[day],
+        tape.duty[day],
+    )
+    for n in range(len(stocks)):
+        i, size, impact = stocks[n], shares[n], 0.0
+        if terms.impact and volume[i]:
+            impact = terms.impact * volatility[i] * np.sqrt(abs(size) / volume[i])
+        move = terms.slippage + impact
+        price = market[i] * (1 + np.copysign(min(move, MAX_PRICE_MOVE), size))
+        if size > 0 and price > upper[i]:
+            price = upper[i]
+        elif size < 0 and price < lower[i]:
+            price = lower[i]
+        value = abs(size) * price
+        commission = max(value * terms.commission, terms.min_commission) if size else 0.0
+        duty = value * (fee + (stamp if size < 0 else 0.0))
+        quotes[n, 0], quotes[n, 1] = size * price + commission + duty, price
+        quotes[n, 2] = (price - market[i]) * impact / move if impact else 0.0
+        quotes[n, 3], quotes[n, 4] = commission, duty
+    return quotes
 
 
 @kernel
 def _outlays(tape: Tape, terms: Terms, day: int, stocks: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    outlays = np.empty(len(stocks))
-    for n, i in enumerate(stocks):
-        price, _, commission, duty = _quote(tape, terms, day, i, shares[n])
-        outlays[n] = shares[n] * price + commission + duty
-    return outlays
+    return _quotes(tape, terms, day, stocks, shares)[:, 0].copy()
 
 
 @kernel
@@ -192,15 +203,21 @@ def _ration(
     wanted, held, budget = journal.filled[stocks], book.shares[stocks], book.cash[BALANCE] - book.cash[OWED] + credit
     covers = np.minimum(wanted, np.maximum(-held, 0.0))
     granted = _affordable(tape, terms, day, stocks, held, np.zeros(len(stocks)), covers, budget)
-    price, close, filled = tape.price[day], tape.close[day - 1], journal.filled
-    for i, shares in enumerate(book.shares):
-        if shares < 0:
-            budget += min(shares + max(filled[i], 0.0), 0.0) * (close[i] if np.isnan(price[i]) else price[i])
+    price, close, filled, shares, reason = (
+        tape.price[day],
+        tape.close[day - 1],
+        journal.filled,
+        book.shares,
+        journal.reason,
+    )
+    for i in range(len(shares)):
+        if shares[i] < 0:
+            budget += min(shares[i] + max(filled[i], 0.0), 0.0) * (close[i] if np.isnan(price[i]) else price[i])
     if (granted == covers).all():
         granted = _affordable(tape, terms, day, stocks, held, covers, wanted, budget)
     for n, i in enumerate(stocks):
         if granted[n] < wanted[n]:
-            filled[i], journal.reason[i] = granted[n], CASH
+            filled[i], reason[i] = granted[n], CASH
 
 
 @kernel
@@ -233,31 +250,37 @@ def _affordable(
             )
         outlays = _outlays(tape, terms, day, stocks, granted)
     if terms.whole_lots:  # Rounding down frees cash, and would otherwise cancel every order of a single lot.
-        left = budget - outlays.sum()
+        more = np.minimum(np.maximum(granted + lot, minimum), most)
+        left, extra = budget - outlays.sum(), _outlays(tape, terms, day, stocks, more) - outlays
         for n in np.argsort((granted - most) * tape.price[day][stocks], kind="mergesort"):
-            more = np.array([min(max(granted[n] + lot[n], minimum[n]), most[n])])
-            extra = _outlays(tape, terms, day, stocks[n : n + 1], more)[0] - outlays[n]
-            if extra <= left:
-                granted[n], left = more[0], left - extra
+            if extra[n] <= left:
+                granted[n], left = more[n], left - extra[n]
     return granted
 
 
 @kernel
 def _settle(tape: Tape, terms: Terms, day: int, book: Book, journal: Journal, stocks: np.ndarray) -> None:
-    filled, costs, balance = journal.filled, journal.costs, book.cash[BALANCE]
-    for i in stocks:
-        price, impact_share, commission, duty = _quote(tape, terms, day, i, filled[i])
-        outlay = filled[i] * price + commission + duty
+    shares, balance, market = book.shares, book.cash[BALANCE], tape.price[day]
+    _, filled, paid, fees, reason, _, costs = journal
+    quotes = _quotes(tape, terms, day, stocks, filled[stocks])
+    for n in range(len(stocks)):
+        i, outlay, price, impact, commission, duty = (
+            stocks[n],
+            quotes[n, 0],
+            quotes[n, 1],
+            quotes[n, 2],
+            quotes[n, 3],
+            quotes[n, 4],
+        )
         if filled[i] < 0 and outlay > balance:  # A sale too small to pay its own commission.
-            filled[i], journal.reason[i] = 0.0, CASH
+            filled[i], reason[i] = 0.0, CASH
             continue
         balance -= outlay
-        book.shares[i] += filled[i]
-        journal.price[i], journal.fees[i] = price, commission + duty
-        moved = filled[i] * (price - tape.price[day, i])
+        shares[i] += filled[i]
+        paid[i], fees[i] = price, commission + duty
         costs[COMMISSION] += commission
         costs[DUTY] += duty
-        costs[SLIPPAGE] += moved * (1 - impact_share)
-        costs[IMPACT] += moved * impact_share
+        costs[SLIPPAGE] += filled[i] * (price - market[i] - impact)
+        costs[IMPACT] += filled[i] * impact
     book.cash[BALANCE] = max(balance, 0.0)
     book.cash[OWED] -= min(balance, 0.0)

@@ -1,7 +1,6 @@
 """Target weights, and everything that follows from sending them through the ledger."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,16 +25,16 @@ class Track(NamedTuple):
     blocked: np.ndarray
 
 
-@dataclass(frozen=True)
+@dataclass
 class Portfolio:
     venue: Venue
     targets: csr_array
     """`[day, stock]`, set on the days that are `due`."""
     due: np.ndarray
+    track: Track = field(init=False)
 
-    @cached_property
-    def track(self) -> Track:
-        return self._replay(np.empty((len(DETAILS), 0, 0)))
+    def __post_init__(self) -> None:
+        self.track = self._replay(np.empty((len(DETAILS), 0, 0)))
 
     @property
     def nav(self) -> np.ndarray:
@@ -65,7 +64,7 @@ class Portfolio:
         return dict(zip(DETAILS, details, strict=True))
 
     def weights(self) -> pl.DataFrame:
-        targets = self.targets.tocoo()
+        targets = self.targets.sorted_indices().tocoo()
         return self._table(*targets.coords, weight=targets.data)
 
     def statements(self) -> dict[str, pl.DataFrame]:
