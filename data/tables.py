@@ -1,6 +1,7 @@
 """Turn a CSV file, a Parquet file or a frame into typed columns, or say which cell is wrong."""
 
 import io
+import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
@@ -39,7 +40,7 @@ def read_table(path: Path) -> pl.DataFrame:
     try:
         if path.suffix.lower() == ".parquet":
             return pl.read_parquet(path, glob=False)
-        text = read_text(path).lstrip()
+        text = io.StringIO(read_text(path).lstrip(), newline=None).read()
         separator = max(",;\t", key=text.partition("\n")[0].count)
         return pl.read_csv(io.StringIO(text), separator=separator, infer_schema=False)
     except (pl.exceptions.PolarsError, OSError) as error:
@@ -58,7 +59,7 @@ def conform(
     table: pl.DataFrame, schema: Schema, required: Collection[str], source: str, keep_numbers: bool = False
 ) -> pl.DataFrame:
     """The schema's columns in their types, without empty rows. `keep_numbers` keeps other numeric columns too."""
-    names = [name.strip().lower() for name in table.columns]
+    names = [re.sub(r"[\s-]+", "_", name.strip().lower()) for name in table.columns]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise InputError(f"{source} has the column '{repeated[0]}' twice. Remove one.")
     table = table.rename(dict(zip(table.columns, names, strict=True)))

@@ -30,6 +30,7 @@ def test_a_clean_file_is_typed(tmp_path):
         (CLEAN, "gb18030"),
         (CLEAN.replace(",", "\t"), "utf-16"),
         (CLEAN.replace("\n", "\r\n"), "utf-8"),
+        (CLEAN.replace("\n", "\r"), "utf-8"),
         (CLEAN.replace(",", ";"), "utf-8"),
         (CLEAN.replace(",", " , "), "utf-8"),
         (CLEAN.replace("date,symbol", "Date,SYMBOL"), "utf-8"),
@@ -92,3 +93,7 @@ def test_numeric_extra_columns_are_kept_and_text_ones_are_not():
     bars = check_bars(bars_of({"A": [10, 11]}).with_columns(PE=pl.lit("12.5"), remark=pl.lit("fine")))
     assert bars["pe"].to_list() == [12.5, 12.5]
     assert "remark" not in bars.columns
+
+
+def test_a_header_in_words_is_still_that_column():
+    assert "adj_factor" in check_bars(bars_of({"A": [10]}).rename({"adj_factor": "Adj Factor"})).columns
