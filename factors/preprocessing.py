@@ -210,7 +210,7 @@ def _moments(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             if not np.isnan(value):
                 origin = origin if count else value
                 total, squares, count = total + (value - origin), squares + (value - origin) ** 2, count + 1
-        mean[row], deviation[row] = origin + total / count, np.sqrt(max(squares / count - (total / count) ** 2, 0))
+        mean[row], deviation[row] = origin + total / count, np.sqrt(max(squares / count - (total / count) ** 2, 0.0))
     return mean, deviation
 
 
@@ -219,7 +219,7 @@ def _quantile(ordered: np.ndarray, share: float) -> np.ndarray:
     """Each sorted row's interpolated quantile, as a column. Missing values sort last."""
     result = np.empty((len(ordered), 1))
     for row in range(len(ordered)):
-        place = share * max(np.searchsorted(ordered[row], np.inf) - 1, 0)
+        place = share * max(int(np.searchsorted(ordered[row], np.inf)) - 1, 0)
         low, high = np.float64(ordered[row, int(place)]), np.float64(ordered[row, int(np.ceil(place))])
         result[row] = low + (high - low) * (place - int(place))
     return result
@@ -230,7 +230,7 @@ def _median_distance(ordered: np.ndarray, centre: np.ndarray) -> np.ndarray:
     """Each sorted row's median distance from its centre. The k nearest values are adjacent, so no second sort."""
     result = np.zeros((len(ordered), 1))
     for row in range(len(ordered)):
-        values, middle = ordered[row], centre[row, 0]
+        values, middle = ordered[row], float(centre[row, 0])
         count = np.searchsorted(values, np.inf)
         for reach in ((count - 1) // 2, count // 2):
             nearest = np.inf

@@ -162,7 +162,7 @@ def weights(targets: pl.DataFrame) -> Figure:
     means = np.add.reduceat(grid, starts, axis=1) / np.diff([*starts, len(dates)])
     edges, reach = np.append(dates.to_numpy()[starts], dates.to_numpy()[-1] + 1), np.abs(means).max()
     colours = {"cmap": "RdBu", "vmin": -reach} if means.min() < 0 else {"cmap": "Blues", "vmin": 0}
-    mesh = axes.pcolormesh(edges, np.arange(len(shown) + 1), means, vmax=reach, edgecolors="face", **colours)  # type: ignore[arg-type]
+    mesh = axes.pcolormesh(edges, np.arange(len(shown) + 1), means, vmax=reach, edgecolors="face", **colours)
     axes.set_yticks(np.arange(len(shown)) + 0.5, shown)
     axes.set(title="Target weights of the largest holdings", ylim=(len(shown), 0))
     axes.grid(False)
