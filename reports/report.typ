@@ -7,7 +7,7 @@
 #set text(font: ("Libertinus Serif", "Noto Sans SC"), size: 10pt)
 #set page(
   paper: "a4",
-  margin: (x: 18mm, top: 25mm, bottom: 18mm),
+  margin: (x: 18mm, top: 18mm + 4.5mm * report.warnings.len(), bottom: 18mm),
   header: text(size: 9pt, weight: "bold", fill: rgb("#B34700"), report.warnings.join(linebreak())),
   footer: context text(size: 8pt, fill: faint)[#report.title #h(1fr) #counter(page).display("1 / 1", both: true)],
 )
