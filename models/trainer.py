@@ -89,9 +89,9 @@ class NetworkPredictor:
             for start in range(0, len(days), settings.batch_days):
                 optimiser.zero_grad()
                 sample = batch(train, [days[n] for n in order[start : start + settings.batch_days]])
-                self._loss(
-                    network, sample._replace(x=sample.x * hide(sample.x.new_ones(sample.x.shape[-1])))
-                ).backward()
+                if settings.factor_dropout:
+                    sample = sample._replace(x=sample.x * hide(sample.x.new_ones(sample.x.shape[-1])))
+                self._loss(network, sample).backward()
                 optimiser.step()
                 steps += 1
                 with torch.no_grad():

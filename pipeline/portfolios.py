@@ -29,9 +29,15 @@ class Allocations:
         self.venue, self.scored, self.config, self.cache = venue, scored, config, cache
         code = code_key("data", "backtest", "allocation")
         self.key = key_of(data_key, repr(venue.days), config.trading, config.costs, code)
+        self.known: dict[tuple[str, str, int], Allocated] = {}
 
     def of(self, model: str, name: str, run: int = 0) -> Allocated:
-        """`run` counts the seeds of `rl`."""
+        """`run` counts the seeds of `rl`. A rule is asked for again as its start and its rival, and replayed once."""
+        if (model, name, run) not in self.known:
+            self.known[model, name, run] = self._load(model, name, run)
+        return self.known[model, name, run]
+
+    def _load(self, model: str, name: str, run: int) -> Allocated:
         config, venue, scores = self.config, self.venue, self.scored.scores[model]
         settings = getattr(config, name)
         if name == RL:

@@ -6,12 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from resgat.allocation.rl.policy import TINY, Policy, excess_leverage
+from resgat.allocation.rl.policy import MAX_GRADIENT, TINY, Policy, excess_leverage
 from resgat.allocation.rl.state import Experience
 from resgat.backtest.ledger import at_limits
 from resgat.data.arrays import previous
-
-MAX_GRADIENT = 1.0
 
 
 class SmoothLedger:

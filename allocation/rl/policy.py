@@ -20,6 +20,7 @@ OPEN_GATE = 2.0
 DUST = 0.05
 """A position on its way out is closed once it is this share of a typical holding."""
 TINY = 1e-4
+MAX_GRADIENT = 1.0
 
 
 def limit(weights: Tensor, settings: RLSettings) -> Tensor:
