@@ -18,21 +18,58 @@ app = typer.Typer(
 )
 
 
+Preset = Annotated[str | None, typer.Argument(help="A TOML file, or demo, default, csi500, paper or six_stocks.")]
+Data = Annotated[Path | None, typer.Option(help="A data folder, or vendor files. Without one, a simulated market.")]
+Out = Annotated[Path | None, typer.Option(help="The folder to write. By default a new one under runs/.")]
+Overrides = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting.")]
+
+
 @app.command()
-def backtest(
-    config: Annotated[
-        str | None, typer.Argument(help="A TOML file, or demo, default, csi500, paper or six_stocks.")
-    ] = None,
-    data: Annotated[Path | None, typer.Option(help="A data folder. Without one, a simulated market.")] = None,
-    out: Annotated[Path | None, typer.Option(help="The run folder. By default a new one under runs/.")] = None,
-    overrides: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting.")] = None,
-) -> None:
+def backtest(config: Preset = None, data: Data = None, out: Out = None, overrides: Overrides = None) -> None:
     """Train the models, trade their scores and write a report."""
     from resgat.pipeline.stages import run
     from resgat.reports.terminal import print_results
 
     with _plain_errors():
         print_results(run(config, data, out, overrides=overrides or ()).folder)
+
+
+@app.command()
+def factors(config: Preset = None, data: Data = None, out: Out = None, overrides: Overrides = None) -> None:
+    """Study every factor on its own, as a table and a PDF."""
+    from resgat.pipeline.study import study
+    from resgat.reports.terminal import print_study
+
+    with _plain_errors():
+        print_study(study(config, data, out, overrides=overrides or ()).folder)
+
+
+@app.command()
+def report(
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN_DIR...", help="One run folder, or several to compare.")],
+    language: Annotated[str | None, typer.Option(help="en or zh. By default the run's own report.language.")] = None,
+    out: Annotated[Path | None, typer.Option(help="The PDF to write.")] = None,
+) -> None:
+    """Make a run's PDF again without recomputing, or compare several runs."""
+    from resgat.reports import report
+
+    with _plain_errors():
+        print(f"Report: {report(runs, language=language, out=out)}")
+
+
+@app.command()
+def intraday(
+    config: Annotated[str | None, typer.Argument(help="A TOML file. Without one, the paper's settings.")] = None,
+    data: Annotated[Path | None, typer.Option(help="A file of minute bars. Without one, simulated minutes.")] = None,
+    out: Out = None,
+    overrides: Overrides = None,
+) -> None:
+    """Time one instrument minute by minute with DDPG-LSTM, beside its baselines."""
+    from resgat.pipeline.intraday import run_intraday
+    from resgat.reports.intraday import print_intraday
+
+    with _plain_errors():
+        print_intraday(run_intraday(config, data, out, overrides=overrides or ()).folder)
 
 
 @app.command()

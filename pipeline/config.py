@@ -28,6 +28,7 @@ from resgat.models.settings import (
     TuningSettings,
 )
 from resgat.models.splits import SplitSettings
+from resgat.reports.settings import ReportSettings
 
 EXTERNAL, NO_MODEL = "external", "none"
 DECILES = [f"D{layer + 1}" for layer in range(LAYERS)]
@@ -73,6 +74,7 @@ class Config(Settings):
     equal: Settings = Settings()
     optimizer: OptimizerSettings = OptimizerSettings()
     rl: RLSettings = RLSettings()
+    report: ReportSettings = ReportSettings()
 
     @property
     def model_names(self) -> list[str]:

@@ -4,11 +4,12 @@ import re
 import tomllib
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
 from resgat.data.errors import InputError, suggest
+from resgat.data.settings import Settings
 from resgat.data.tables import read_text
 from resgat.pipeline.config import Config
 from resgat.pipeline.writing import as_toml
@@ -16,7 +17,8 @@ from resgat.pipeline.writing import as_toml
 PRESETS = {file.stem: file for file in sorted((Path(__file__).parent / "presets").glob("*.toml"))}
 PATH_KEYS = ["data", "scores", "cache", "network.edges"]
 
-Source = str | Path | Mapping[str, Any] | Config | None
+Source = str | Path | Mapping[str, Any] | Settings | None
+S = TypeVar("S", bound=Settings)
 
 
 def load_config(
@@ -27,28 +29,37 @@ def load_config(
 ) -> Config:
     """`source` is a preset, a TOML file or a mapping. What it leaves out is `default`'s, or without data `demo`'s."""
     preset = source if isinstance(source, str) and source in PRESETS else None
-    values, origin = _read(source)
-    for override in overrides:
-        values = _merge(values, _parse_override(override))
-    if data is not None:
-        values["data"] = data
+    values, origin = _gather(source, data, overrides)
     if "data" not in values:
         if preset not in (None, "demo"):
             raise InputError(f"The preset '{preset}' is for real data. Give --data DIR, or run the preset 'demo'.")
         values = _merge(_read("demo")[0], values)
     values = Config().model_dump(include={"models", "cache"}) | values  # A default is neither validated nor anchored.
-    return _validate(_anchor(values, Path.cwd()), origin + " or --set" * bool(overrides), own_models)
+    return _validate(Config, _anchor(values, Path.cwd()), origin, own_models)
+
+
+def load_settings(kind: type[S], source: Source, data: str | Path | None, overrides: Sequence[str]) -> S:
+    """The config of a command that has its own, and no presets."""
+    values, origin = _gather(Path(source) if isinstance(source, str) else source, data, overrides)
+    return _validate(kind, _anchor(values, Path.cwd()), origin)
 
 
 def preset_text(name: str) -> str:
     """A preset with every setting written out."""
     if name not in PRESETS:
         raise InputError(f"'{name}' is not a preset. {suggest(name, PRESETS)}")
-    return PRESETS[name].read_text().splitlines()[0] + "\n\n" + as_toml(_validate(_read(name)[0], name, ()))
+    return PRESETS[name].read_text().splitlines()[0] + "\n\n" + as_toml(_validate(Config, _read(name)[0], name))
+
+
+def _gather(source: Source, data: str | Path | None, overrides: Sequence[str]) -> tuple[dict[str, Any], str]:
+    values, origin = _read(source)
+    for override in overrides:
+        values = _merge(values, _parse_override(override))
+    return values | ({} if data is None else {"data": data}), origin + " or --set" * bool(overrides)
 
 
 def _read(source: Source) -> tuple[dict[str, Any], str]:
-    if isinstance(source, Config):
+    if isinstance(source, Settings):
         return source.model_dump(exclude_none=True), "The config"
     if source is None or isinstance(source, Mapping):
         return _merge({}, source or {}), "The config"
@@ -94,9 +105,9 @@ def _anchor(values: dict[str, Any], folder: Path) -> dict[str, Any]:
     return values
 
 
-def _validate(values: dict[str, Any], origin: str, own_models: Collection[str]) -> Config:
+def _validate(kind: type[S], values: dict[str, Any], origin: str, own_models: Collection[str] = ()) -> S:
     try:
-        return Config.model_validate(values, context=own_models)
+        return kind.model_validate(values, context=own_models)
     except ValidationError as invalid:
         errors = invalid.errors()
     # Where several types would do, the error about a name is the one that helps.

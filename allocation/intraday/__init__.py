@@ -1,0 +1,1 @@
+"""Timing one instrument minute by minute: DDPG-LSTM and its baselines."""
