@@ -47,6 +47,11 @@ class Scored:
     """Each model's fitted folds, in the cache."""
     trials: list[dict[str, Any]] = field(default_factory=list)
     ensemble_weights: dict[str, np.ndarray] = field(default_factory=dict)
+    keys: dict[str, str] = field(default_factory=dict)
+    """What identifies each shipped model's fitted folds, for caching what is derived from them."""
+    fitted: Callable[[str, int], Predictor] | None = None
+    """A model's predictor, by its name and the fold's position. The ensemble has none."""
+    dataset: Callable[[], Dataset] | None = None
 
 
 def label_returns(panel: Panel, config: Config) -> np.ndarray:
@@ -61,10 +66,12 @@ class Scorer:
         self.days = scored_days(panel.dates, panel.first_day, config.split)
         self.folds = walk_forward(panel.dates, panel.first_day, self.days, config.label.reach, config.split)
         self.returns = label_returns(panel, config)
+        self.loaders: dict[tuple[str, Fold], Callable[[], Predictor]] = {}
 
     def score(self) -> Scored:
         config, span = self.config, slice(self.days.start, self.days.stop)
         scored = Scored(self.days, self.returns[span], folds=self.folds, factors=len(self.factors))
+        scored.fitted, scored.dataset = lambda name, n: self.loaders[name, self.folds[n]](), lambda: self.dataset
         with stage("Factors"):
             self._features_folder()
         for name in config.models:
@@ -75,6 +82,7 @@ class Scorer:
                 settings = self._tuned(name, model, scored.trials)
                 scored.saved[name] = self._walk(name, model, settings, track(f"Model {name}", self.folds))
                 scored.scores[name] = _read_scores(scored.saved[name])
+                scored.keys[name] = key_of([entry.name for entry in scored.saved[name]])
         scored.scores, scored.ensemble_weights = self._with_ensemble(scored.scores, self.days.start)
         if RL in config.allocators:
             scored.earlier = self._earlier_scores()
@@ -115,7 +123,12 @@ class Scorer:
 
     def _own(self, name: str, folds: Iterable[Fold]) -> np.ndarray:
         """A user's model is never cached: nothing tells us whether its code has changed."""
-        return np.concatenate([self._fit_and_score(self.own_models[name](), fold) for fold in folds])
+        scores = []
+        for fold in folds:
+            predictor = self.own_models[name]()
+            scores.append(self._fit_and_score(predictor, fold))
+            self.loaders[name, fold] = partial(lambda kept: kept, predictor)
+        return np.concatenate(scores)
 
     @cached_property
     def dataset(self) -> Dataset:
@@ -145,7 +158,13 @@ class Scorer:
             start = entries[-1] if entries and getattr(settings, "warm_start", False) else None
             write = partial(self._fit, model, settings, fold, start)
             entries.append(self.cache.entry("model", key_of(key, repr(fold), start and start.name), write))
+            self.loaders[name, fold] = partial(self._load, model, settings, entries[-1])
         return entries
+
+    def _load(self, model: Model, settings: Settings | None, entry: Path) -> Predictor:
+        predictor = model.build(settings, len(self.factors), self.config.seed)
+        predictor.load(entry / "model")
+        return predictor
 
     def _fit(self, model: Model, settings: Settings | None, fold: Fold, start: Path | None, folder: Path) -> None:
         predictor = model.build(settings, len(self.factors), self.config.seed)
