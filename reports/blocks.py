@@ -1,16 +1,69 @@
-"""The pieces that report.typ knows how to set."""
+"""The pieces that report.typ knows how to set. They take text as it is to be printed, already translated."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
+from resgat.reports.language import tr
+
 Block = dict[str, Any]
+Columns = Mapping[str, tuple[str, Callable[..., str]]]
+"""For each key of a row, its heading in English and its format."""
 
 
-def block(kind: Literal["page", "heading", "text", "note", "chart"], text: str) -> Block:
-    """`page` starts a new one under a title. A chart's text is its SVG."""
+def block(kind: Literal["page", "section", "heading", "lead", "text", "note"], text: str) -> Block:
+    """A `page` starts a new one under a title, which a `section` does not. A `lead` is the line under a title."""
     return {"kind": kind, "text": text}
 
 
-def table(head: Sequence[str], rows: Iterable[Sequence[object]], prose: bool = False) -> Block:
-    """Columns after the first are figures, set flush right, unless `prose`."""
-    return {"kind": "table", "head": head, "rows": [[str(cell) for cell in row] for row in rows], "prose": prose}
+def chart(svg: str, *sources: str) -> Block:
+    """`sources` are the files that hold its numbers."""
+    return {"kind": "chart", "svg": svg, "source": tr("Data: {files}", files=", ".join(sources)) if sources else ""}
+
+
+def bullets(items: Iterable[str]) -> Block:
+    return {"kind": "bullets", "items": list(items)}
+
+
+def cards(items: Iterable[tuple[str, str, str]]) -> Block:
+    """A row of key figures, each as its label, its value and a line of small print."""
+    return {"kind": "cards", "items": list(items)}
+
+
+def table(
+    head: Sequence[object], rows: Iterable[Sequence[object]], prose: bool = False, labels: int = 1, marked: str = ""
+) -> Block:
+    """The first `labels` columns are text and the rest figures, set flush right, unless `prose`.
+
+    A cell may be `shaded` or a `bar`. The row whose first cell is `marked` stands out.
+    """
+    cells = [[cell if isinstance(cell, dict) else str(cell) for cell in row] for row in rows]
+    layout = {"prose": prose, "labels": labels, "marked": marked or None}
+    return {"kind": "table", "head": list(map(str, head)), "rows": cells} | layout
+
+
+def figures(corner: str, columns: Columns, rows: Mapping[str, Mapping[str, Any]], marked: str = "") -> Block:
+    """A table of named rows. A figure that a row lacks is left blank."""
+    cells = [
+        [name, *(show(row[key]) if key in row else "" for key, (_, show) in columns.items())]
+        for name, row in rows.items()
+    ]
+    return table([corner, *(tr(title) for title, _ in columns.values())], cells, marked=marked)
+
+
+def shaded(text: str, value: float | None, reach: float) -> Block:
+    """A cell that is blue above 0 and orange below, and deepest at `reach`."""
+    return {"text": text, "shade": _share(value, reach)}
+
+
+def bar(text: str, value: float | None, reach: float) -> Block:
+    """A cell with a bar in the same colours, which is longest at `reach`."""
+    return {"text": text, "bar": _share(value, reach)}
+
+
+def reach_of(values: Iterable[float | None]) -> float:
+    return max((abs(value) for value in values if value is not None and math.isfinite(value)), default=0.0)
+
+
+def _share(value: float | None, reach: float) -> float:
+    return max(-1.0, min(value / reach, 1.0)) if value and reach and math.isfinite(value) else 0.0

@@ -5,11 +5,12 @@ from functools import partial
 
 import polars as pl
 
-from resgat.reports import charts
-from resgat.reports.blocks import Block, block, table
+from resgat.reports import run_charts as charts
+from resgat.reports.blocks import Block, block, chart, table
+from resgat.reports.formats import number, percent
 from resgat.reports.protocol import data_name, protocol
 from resgat.reports.reinforcement import reinforcement
-from resgat.reports.stored import StoredRun, number, percent
+from resgat.reports.stored import StoredRun
 
 Columns = dict[str, tuple[str, Callable[..., str]]]
 three_places = partial(number, digits=3)
@@ -84,7 +85,7 @@ def _summary(run: StoredRun) -> Iterator[Block]:
         name: {key: pair[end] for key, pair in intervals.items()} for end, name in enumerate(["95% from", "95% to"])
     }
     yield _figures("", columns, {"Measured": values} | ends)
-    yield block("chart", charts.headline(run.headline, nav))
+    yield chart(charts.headline(run.headline, nav))
     yield block(
         "note",
         "The headline is named by the config, never picked on results. Excess and IR are over the universe: "
@@ -110,7 +111,7 @@ def _models(run: StoredRun) -> Iterator[Block]:
     first = run.config["allocators"][0]
     yield from _edges(run, first)
     navs = {model: run.table("nav", portfolio=f"{model}/{first}") for model in run.models}
-    yield block("chart", charts.models(f"NAV after costs, allocator {first}", navs))
+    yield chart(charts.models(f"NAV after costs, allocator {first}", navs))
     benchmarks = {"Universe": run.metrics["universe"], "Index": run.metrics["benchmark"]}
     for allocator in run.config["allocators"]:
         rows = {model: portfolios[f"{model}/{allocator}"] for model in run.models}
@@ -145,7 +146,7 @@ def _edges(run: StoredRun, allocator: str) -> Iterator[Block]:
 def _headline(run: StoredRun) -> Iterator[Block]:
     name, figures = run.headline, run.metrics["portfolios"][run.headline]
     yield block("page", f"Risk and costs of {name}")
-    yield block("chart", charts.underwater(name, run.table("nav", portfolio=name)))
+    yield chart(charts.underwater(name, run.table("nav", portfolio=name)))
     falls = run.table("drawdowns", portfolio=name).head(3).drop("portfolio").rows()
     if falls:
         rows = [[percent(depth), peak, trough, recovery or "not yet"] for peak, trough, recovery, depth in falls]
@@ -183,4 +184,4 @@ def _deciles(run: StoredRun) -> Iterator[Block]:
         yield block("heading", f"Annual excess {title} costs")
         yield _figures("Model", {layer: (layer, percent) for layer in layers}, rows)
     for model in run.models:
-        yield block("chart", charts.deciles(model, run.table("deciles", model=model)))
+        yield chart(charts.deciles(model, run.table("deciles", model=model)))

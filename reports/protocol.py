@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from resgat.reports.blocks import Block, block, table
-from resgat.reports.stored import StoredRun, number, percent
+from resgat.reports.formats import number, percent
+from resgat.reports.stored import StoredRun
 
 FILLS = {
     "open": "the next open",

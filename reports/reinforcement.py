@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from resgat.reports import charts
-from resgat.reports.blocks import Block, block, table
-from resgat.reports.stored import StoredRun, number, percent
+from resgat.reports import run_charts as charts
+from resgat.reports.blocks import Block, block, chart, table
+from resgat.reports.formats import number, percent
+from resgat.reports.stored import StoredRun
 
 
 def reinforcement(run: StoredRun) -> Iterator[Block]:
@@ -21,14 +22,14 @@ def reinforcement(run: StoredRun) -> Iterator[Block]:
     ]
     head = ["After costs", "Annual return", "Annual excess", "IR", "Daily turnover", "Folds off the rule", "rl less it"]
     yield table([*head, "95% from", "95% to"], rows)
-    yield block("chart", charts.seeds(run.table("rl_nav", model=model)))
+    yield chart(charts.seeds(run.table("rl_nav", model=model)))
     curves = run.table("rl_learning", model=model)
     if curves.height:
-        yield block("chart", charts.learning(curves))
+        yield chart(charts.learning(curves))
     else:
         yield block("note", f"Nothing was trained: no fold had {settings['min_days']} days of scores behind it.")
     if (targets := run.table("weights", portfolio=f"{model}/rl")).height:
-        yield block("chart", charts.weights(targets))
+        yield chart(charts.weights(targets))
 
 
 def _own_cells(row: dict, difference: dict | None) -> list[str]:

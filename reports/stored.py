@@ -1,4 +1,4 @@
-"""A run folder as the reports read it, and the formats of its figures."""
+"""A run folder as the reports read it."""
 
 import json
 import tomllib
@@ -7,7 +7,8 @@ from typing import Any
 
 import polars as pl
 
-UNDEFINED = "n/a"
+from resgat.reports.formats import percent
+
 MAX_MARKET_BET = 0.15
 
 
@@ -42,11 +43,3 @@ class StoredRun:
             ),
         }
         return [reason for reason, applies in reasons.items() if applies]
-
-
-def percent(value: float | None, digits: int = 1) -> str:
-    return UNDEFINED if value is None else f"{value:z.{digits}%}"
-
-
-def number(value: float | None, digits: int = 2) -> str:
-    return UNDEFINED if value is None else f"{value:z,.{digits}f}"

@@ -6,7 +6,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from resgat.reports.stored import StoredRun, number, percent
+from resgat.reports.formats import number, percent
+from resgat.reports.stored import StoredRun
 
 HEADINGS = ["Rank IC", "Return", "Excess", "IR", "Drawdown", "Turnover"]
 
