@@ -27,11 +27,11 @@ class MinuteSimulation(Settings):
 
 
 def simulate_minutes(settings: MinuteSimulation) -> pl.DataFrame:
-    """`datetime, symbol, close`. Each simple return is an AR(1) drift plus noise, so a driftless price is a fair game."""
+    """`datetime, symbol, close`. A simple return is an AR(1) drift plus noise, so no drift means a fair game."""
     shocks, noise = np.random.default_rng(settings.seed).standard_normal((2, settings.bars))
     shocks[1:] *= np.sqrt(1 - settings.persistence**2)
     drift = settings.drift * lfilter([1], [1, -settings.persistence], shocks)
     day, minute = np.divmod(np.arange(settings.bars), MINUTES_A_DAY)
-    times = np.busday_offset("2018-01-02", day) + (9 * 60 + 31 + minute).astype("timedelta64[m]")
+    times = np.busday_offset(np.datetime64("2018-01-02"), day) + (9 * 60 + 31 + minute).astype("timedelta64[m]")
     close = FIRST_PRICE * np.cumprod(1 + settings.noise_bp / 1e4 * (drift + noise))
     return pl.DataFrame({"datetime": times.astype("datetime64[us]"), "symbol": "SIM", "close": close})

@@ -38,7 +38,7 @@ def settle(span: Span, fee: Fee, minute: int, held: int, position: int) -> tuple
 def account(span: Span, fee: Fee, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each minute's profit after fees, its fees and its completed trades."""
     profit, fees, trades = np.empty(len(positions)), np.empty(len(positions)), np.empty(len(positions), np.int64)
-    held = np.int64(0)
+    held = 0
     for minute in range(len(positions)):
         gain, fees[minute], trades[minute], held = settle(span, fee, minute, held, positions[minute])
         profit[minute] = gain - fees[minute]

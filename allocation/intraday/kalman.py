@@ -9,7 +9,7 @@ from scipy.signal import lfilter
 
 from resgat.allocation.intraday.environment import Fee, account
 from resgat.allocation.intraday.settings import SpanSettings
-from resgat.allocation.intraday.spans import Span, split
+from resgat.allocation.intraday.spans import Span, whole_span
 from resgat.data.arrays import kernel
 from resgat.data.simulated_minutes import MinuteSimulation, simulate_minutes
 
@@ -32,7 +32,7 @@ def kalman_positions(
 ) -> np.ndarray:
     """The two thresholds are those that earn most on another, longer simulation of the same model."""
     other = simulate_minutes(model.changed(bars=TUNING_BARS, seed=model.seed + 1_000_003))
-    tuning = split(other, SpanSettings(window=1, overnight=settings.overnight, test=0.001, validation=0.001)).train
+    tuning = whole_span(other, settings.changed(window=1), span.scale)
     seen = forecasts(other["close"].to_numpy(), model)[tuning.bar]
     # Each minute earns its expected return: the same on average, and the noise does not blur the choice.
     tuning = tuning._replace(price=np.ones(len(seen)), next_price=1 + seen)

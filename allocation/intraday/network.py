@@ -10,13 +10,14 @@ import numpy as np
 
 from resgat.data.arrays import kernel
 
-ONLINE, TARGET, GRADIENT, MEAN, SQUARE = range(5)
+# numpy's integers, since numba would compile a kernel again for each Python constant that it is called with.
+ONLINE, TARGET, GRADIENT, MEAN, SQUARE = np.arange(5)
 ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
 BETA1, BETA2, EPSILON = np.float32(0.9), np.float32(0.999), 1e-8
 TINY = np.float32(1e-30)
 """Keeps the moments of a dead unit from decaying into denormal numbers, which are slow."""
-TANH_ABOVE = tuple(np.float32([1, 990, 135135, 4729725, 34459425]))
-TANH_BELOW = tuple(np.float32([45, 13860, 945945, 16216200, 34459425]))
+TANH_ABOVE = tuple(map(np.float32, [1, 990, 135135, 4729725, 34459425]))
+TANH_BELOW = tuple(map(np.float32, [45, 13860, 945945, 16216200, 34459425]))
 TANH_END = np.float32(6.29)
 
 
@@ -110,7 +111,7 @@ def _cell(gates: np.ndarray, old: np.ndarray, memory: np.ndarray, output: np.nda
 
 
 @kernel
-def forward(network: Network, copy: int, states: np.ndarray, old_memory: np.ndarray) -> Pass:
+def forward(network: Network, copy: np.int64, states: np.ndarray, old_memory: np.ndarray) -> Pass:
     """`copy` is ONLINE or TARGET."""
     size, linear = old_memory.shape[1] // 2, np.float32(-np.inf)
     inputs = beside(states, old_memory, size) if size else states
@@ -165,7 +166,11 @@ def descend(network: Network, done: Pass, slope: np.ndarray, step: int, rate: fl
     """Adam's `step`-th step, counted from 1, down the loss that has this slope in the output. The target follows."""
     unbias = np.sqrt(1 - np.float64(BETA2) ** float(step))
     size, epsilon = np.float32(rate * unbias / (1 - np.float64(BETA1) ** float(step))), np.float32(EPSILON * unbias)
-    inputs, slopes, share = (done.inputs, done.first, done.second), backward(network, done, slope), np.float32(soft_update)
+    inputs, slopes, share = (
+        (done.inputs, done.first, done.second),
+        backward(network, done, slope),
+        np.float32(soft_update),
+    )
     for depth in range(3):
         layer, sums = network[depth], slopes[depth]
         np.dot(inputs[depth].T, sums, layer[GRADIENT][:-1])

@@ -53,7 +53,7 @@ def play(
         minute, now, then = (clock + n) % minutes, (clock + n) % slots, (clock + n + 1) % slots
         held = int(replay.states[now, -1])
         observe(span, minute, held, replay.states[now])
-        done = forward(policy, np.int64(ONLINE), replay.states[now : now + 1], replay.memories[now : now + 1])
+        done = forward(policy, ONLINE, replay.states[now : now + 1], replay.memories[now : now + 1])
         if positions[n] == OWN_CHOICE:
             positions[n] = choose(done.output[0])
         gain, fees, _, held = settle(span, fee, minute, held, positions[n])

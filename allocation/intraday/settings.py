@@ -31,9 +31,9 @@ class AgentSettings(Settings):
     steps: int = Field(100_000, ge=100)
     """Minutes of experience. The training span is repeated, or its start is left out, to make up the number."""
     steps_per_update: int = Field(4, ge=1, le=64)
-    exploration: float = Field(0.3, ge=0, le=1)
+    exploration: float = Field(0.6, ge=0, le=1)
     """The chance of a random position in each training minute."""
-    saturation_penalty: float = Field(0.01, ge=0)
+    saturation_penalty: float = Field(0.1, ge=0)
     """On the square of the actor's output before its tanh, which would otherwise stick at one end."""
     checkpoints: int = Field(10, ge=1)
 

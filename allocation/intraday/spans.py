@@ -56,6 +56,14 @@ def split(bars: pl.DataFrame, settings: SpanSettings) -> Spans:
     return Spans(*(_span(bars, changes, rows[a:b], settings.window, scale) for a, b in pairwise(edges)))
 
 
+def whole_span(bars: pl.DataFrame, settings: SpanSettings, scale: float) -> Span:
+    """All the bars as one span, for a trader that was trained at this scale."""
+    changes, rows = _decisions(bars, settings)
+    if not len(rows):
+        raise InputError(f"No segment is long enough to fill a window of {settings.window} and trade. Give more bars.")
+    return _span(bars, changes, rows, settings.window, scale)
+
+
 def _decisions(bars: pl.DataFrame, settings: SpanSettings) -> tuple[np.ndarray, np.ndarray]:
     """The change into each bar, 0 where none is taken; and the bars with a full window and a change to earn."""
     pause = bars["datetime"].diff()

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import safetensors.numpy
 
 from resgat.allocation.intraday.environment import Fee, account
 from resgat.allocation.intraday.network import ONLINE, Network, new_network
@@ -41,9 +43,23 @@ DESIGNS = {
 class Trader:
     policy: Network
     remembers: bool
+    scale: float
+    """Of the span that it was trained on."""
+
+    def save(self, path: Path) -> None:
+        facts = {"remembers": np.array([self.remembers]), "scale": np.array([self.scale])}
+        path.write_bytes(safetensors.numpy.save(self.policy._asdict() | facts))
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Trader":
+        saved = safetensors.numpy.load(Path(path).read_bytes())
+        policy = Network(*(saved[name].copy() for name in Network._fields))
+        return cls(policy, saved["remembers"].item(), saved["scale"].item())
 
     def positions(self, span: Span) -> np.ndarray:
         """-1, 0 or 1 for each minute, beginning flat and with an empty memory."""
+        if span.scale != self.scale:
+            raise ValueError("The span has another scale. Make it with whole_span(bars, settings, trader.scale).")
         positions = np.full(len(span.price), OWN_CHOICE)
         play(self.policy, self.remembers, span, Fee(0.0), new_replay(2, self.policy, span), 0, positions)
         return positions
@@ -51,6 +67,8 @@ class Trader:
 
 class Trained(NamedTuple):
     trader: Trader
+    steps: int
+    """Of training, at the checkpoint that was kept."""
     validation: dict[int, float]
     """Each checkpoint's end profit, by its steps of training."""
 
@@ -60,9 +78,9 @@ def train(method: str, span: Span, validation: Span, rate: float, settings: Agen
     for steps, trader in checkpoints(DESIGNS[method], span, rate, settings, seed):
         profit = float(account(validation, Fee(rate), trader.positions(validation))[0].sum())
         if not profits or profit > max(profits.values()):
-            best = trader
+            best = trader, steps
         profits[steps] = profit
-    return Trained(best, profits)
+    return Trained(*best, profits)
 
 
 def checkpoints(
@@ -94,4 +112,5 @@ def checkpoints(
                 update_ddpg(policy, critic, replay, batches, made, rates)
             else:
                 update_dqn(policy, replay, batches, made, rates)
-        yield end * pace, Trader(Network(*(layer[: ONLINE + 1].copy() for layer in policy)), design.remembers)
+        frozen = Network(*(layer[: ONLINE + 1].copy() for layer in policy))
+        yield end * pace, Trader(frozen, design.remembers, span.scale)

@@ -8,6 +8,8 @@ from resgat.allocation.intraday.network import ONLINE, TARGET, Network, backward
 from resgat.allocation.intraday.replay import Replay, choose
 from resgat.data.arrays import kernel
 
+NOW, NEXT = np.arange(2)
+
 
 class Rates(NamedTuple):
     learning: float
@@ -17,7 +19,7 @@ class Rates(NamedTuple):
 
 
 @kernel
-def _rows(values: np.ndarray, slots: np.ndarray, ahead: int) -> np.ndarray:
+def _rows(values: np.ndarray, slots: np.ndarray, ahead: np.int64) -> np.ndarray:
     rows = np.empty((len(slots), values.shape[1]), np.float32)
     for n in range(len(slots)):
         source = values[(slots[n] + ahead) % len(values)]
@@ -36,28 +38,27 @@ def _error_slope(replay: Replay, slot: int, value: float, next_value: float, dis
 def update_ddpg(actor: Network, critic: Network, replay: Replay, batches: np.ndarray, made: int, rates: Rates) -> None:
     """One update for each row of slots in `batches`, after the `made` earlier ones."""
     size = batches.shape[1]
-    # Typed as integers rather than literals, or numba would compile the callee again for each value.
-    online, target, now, one = np.int64(ONLINE), np.int64(TARGET), np.int64(0), np.int64(1)
     no_memory = np.empty((size, 0), np.float32)
     actions, slope = np.empty((size, 1), np.float32), np.empty((size, 1), np.float32)
+    width = actions.shape[1]
     for n in range(len(batches)):
         slots, step = batches[n], made + n + 1
-        states, next_states = _rows(replay.states, slots, now), _rows(replay.states, slots, one)
+        states, next_states = _rows(replay.states, slots, NOW), _rows(replay.states, slots, NEXT)
 
-        ahead = forward(actor, target, next_states, _rows(replay.memories, slots, one)).output
+        ahead = forward(actor, TARGET, next_states, _rows(replay.memories, slots, NEXT)).output
         for row in range(size):
             actions[row, 0] = choose(ahead[row])
-        next_values = forward(critic, target, beside(next_states, actions, one), no_memory).output
-        judged = forward(critic, online, beside(states, _rows(replay.positions, slots, now), one), no_memory)
+        next_values = forward(critic, TARGET, beside(next_states, actions, width), no_memory).output
+        judged = forward(critic, ONLINE, beside(states, _rows(replay.positions, slots, NOW), width), no_memory)
         for row in range(size):
             value = judged.output[row, 0]
             slope[row, 0] = _error_slope(replay, slots[row], value, next_values[row, 0], rates.discount) / size
         descend(critic, judged, slope, step, rates.learning, rates.soft_update)
 
-        acted = forward(actor, online, states, _rows(replay.memories, slots, now))
+        acted = forward(actor, ONLINE, states, _rows(replay.memories, slots, NOW))
         for row in range(size):
             actions[row, 0], slope[row, 0] = tanh(acted.output[row, 0]), -1 / size
-        sums = backward(critic, forward(critic, online, beside(states, actions, one), no_memory), slope)[0]
+        sums = backward(critic, forward(critic, ONLINE, beside(states, actions, width), no_memory), slope)[0]
         from_action = critic.first[ONLINE][-2]
         for row in range(size):
             in_action = 0.0
@@ -74,8 +75,8 @@ def update_dqn(values: Network, replay: Replay, batches: np.ndarray, made: int, 
     no_memory, slope = np.empty((size, 0), np.float32), np.empty((size, 3), np.float32)
     for n in range(len(batches)):
         slots = batches[n]
-        ahead = forward(values, np.int64(TARGET), _rows(replay.states, slots, np.int64(1)), no_memory).output
-        judged = forward(values, np.int64(ONLINE), _rows(replay.states, slots, np.int64(0)), no_memory)
+        ahead = forward(values, TARGET, _rows(replay.states, slots, NEXT), no_memory).output
+        judged = forward(values, ONLINE, _rows(replay.states, slots, NOW), no_memory)
         for row in range(size):
             taken, best = int(replay.positions[slots[row], 0]) + 1, ahead[row, choose(ahead[row]) + 1]
             error = _error_slope(replay, slots[row], judged.output[row, taken], best, rates.discount) / size
