@@ -37,7 +37,19 @@ def intervals(portfolio: Portfolio, universe: np.ndarray) -> dict[str, list[floa
         "annual_excess": (excess, annual_mean),
         "information_ratio": (excess, statistics.sharpe),
     }
-    return {name: interval(series, partial(measure, periods=periods)) for name, (series, measure) in measures.items()}
+    return {
+        **{name: interval(series, partial(measure, periods=periods)) for name, (series, measure) in measures.items()},
+        "max_drawdown": interval(portfolio.returns, statistics.max_drawdown),
+        "turnover": statistics.mean_interval(turnover(portfolio)),
+    }
+
+
+def excess_a_day_late(portfolio: Portfolio, universe: np.ndarray) -> float:
+    """Annual excess from the same targets, each ordered a day later."""
+    # The first targets are ordered on time as well, or a day in cash would pass as the cost of lateness.
+    days = np.maximum(np.arange(len(portfolio.due)) - 1, 0)
+    late = replace(portfolio, targets=portfolio.targets[days], due=portfolio.due[days])
+    return float(annual_mean(late.returns - universe, periods_a_year(portfolio.venue.dates)))
 
 
 def bridge(portfolio: Portfolio, universe: np.ndarray) -> dict[str, float]:

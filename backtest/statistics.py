@@ -1,6 +1,8 @@
 """Performance statistics of period returns; docs/statistics.md defines each. An undefined one is NaN."""
 
 from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -27,6 +29,11 @@ def log_growth(returns: np.ndarray) -> np.ndarray:
 
 def drawdowns(nav: np.ndarray) -> np.ndarray:
     return 1 - nav / np.maximum.accumulate(nav)
+
+
+def max_drawdown(returns: np.ndarray) -> np.ndarray:
+    nav = np.cumprod(1 + returns, axis=-1)
+    return 1 - np.min(nav / np.maximum(np.maximum.accumulate(nav, axis=-1), 1), axis=-1)
 
 
 def annual_return(returns: np.ndarray, periods: float) -> np.ndarray:
@@ -61,13 +68,13 @@ def performance(returns: np.ndarray, universe: np.ndarray, periods: float) -> di
         "volatility": volatility(returns, periods),
         "sharpe": sharpe(returns, periods),
         "sortino": ratio(annual_mean(returns, periods), downside),
-        "max_drawdown": drawdowns(nav).max(),
-        "calmar": ratio(annual_return(returns, periods), drawdowns(nav).max()),
+        "max_drawdown": max_drawdown(returns),
+        "calmar": ratio(annual_return(returns, periods), max_drawdown(returns)),
         "annual_excess": annual_mean(excess, periods),
         "compound_excess": annual_return(returns, periods) - annual_return(universe, periods),
         "tracking_error": volatility(excess, periods),
         "information_ratio": sharpe(excess, periods),
-        "excess_drawdown": drawdowns(compound(excess)).max(),
+        "excess_drawdown": max_drawdown(excess),
         "alpha": (1 + np.mean(returns - beta * universe)) ** periods - 1,
         "beta": beta,
     }
@@ -78,9 +85,24 @@ def interval(series: np.ndarray, statistic: Callable[[np.ndarray], np.ndarray]) 
     """A circular block bootstrap, which keeps the dependence between nearby days. It needs three blocks of them."""
     if len(series) < 3 * BLOCK_DAYS:
         return [np.nan, np.nan]
-    starts = np.random.default_rng(0).integers(len(series), size=(DRAWS, -(-len(series) // BLOCK_DAYS), 1))
-    days = (starts + np.arange(BLOCK_DAYS)).reshape(DRAWS, -1)[:, : len(series)] % len(series)
-    return np.quantile(statistic(series[days]), [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]).tolist()
+    return np.quantile(statistic(series[_draws(len(series))]), [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]).tolist()
+
+
+@lru_cache(maxsize=2)
+def _draws(days: int) -> np.ndarray:
+    starts = np.random.default_rng(0).integers(days, size=(DRAWS, -(-days // BLOCK_DAYS), 1))
+    return (starts + np.arange(BLOCK_DAYS)).reshape(DRAWS, -1)[:, :days] % days
+
+
+def mean_interval(series: np.ndarray) -> list[float]:
+    """Missing days are left out."""
+    return interval(series[~np.isnan(series)], lambda draws: draws.mean(axis=-1))
+
+
+def growth_gap(returns: np.ndarray, rival: np.ndarray, periods: float) -> dict[str, Any]:
+    """A year's log growth less the rival's on the same days, with its interval."""
+    gap, annual = log_growth(returns) - log_growth(rival), partial(annual_mean, periods=periods)
+    return {"annual": float(annual(gap)), "interval": interval(gap, annual)}
 
 
 def by_period(dates: np.ndarray, returns: np.ndarray, universe: np.ndarray, turnover: np.ndarray) -> pl.DataFrame:

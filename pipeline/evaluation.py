@@ -2,7 +2,6 @@
 
 import json
 from collections import defaultdict
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +13,17 @@ from resgat.backtest import analysis, statistics
 from resgat.backtest.benchmarks import index_nav, index_returns, universe_returns
 from resgat.backtest.deciles import deciles, spread
 from resgat.backtest.portfolio import Portfolio
-from resgat.factors.statistics import daily_ic, newey_west_t
+from resgat.factors.statistics import correlations, daily_ic, ic_figures, known_mean, ordered
+from resgat.factors.study import decay_points
 from resgat.pipeline.config import DECILES, NO_MODEL
+from resgat.pipeline.explanation import Explanation
+from resgat.pipeline.exposure import Exposure, attribution
+from resgat.pipeline.naming import names_of
 from resgat.pipeline.portfolios import Allocations
-from resgat.pipeline.progress import track
+from resgat.pipeline.progress import stage, track
 
 RIVALS = ["equal", "top", "buffer", "optimizer"]
+HORIZONS, LAGS = [1, 2, 3, 5, 10, 20], [1, 2, 3, 5, 10]
 COMPARED = ["annual_return", "annual_excess", "information_ratio", "turnover"]
 CURVES = pl.Schema(
     {"fold": pl.String, "update": pl.Int64} | dict.fromkeys(["train_reward", "valid_gain", "valid_t"], pl.Float64)
@@ -48,6 +52,9 @@ class Evaluation:
             if RL in self.config.allocators:
                 self.metrics["portfolios"][f"{model}/{RL}"] |= self._compare_rl(model)
         self._record_training()
+        with stage("Explanation"):
+            self._record_decay()
+            self._explain()
         for name, returns in {"universe": self.universe, "benchmark": index_returns(self.venue)}.items():
             figures = statistics.performance(returns, self.universe, self.periods)
             self.metrics[name] = {key: figures[key] for key in ("final_nav", "annual_return", "sharpe", "max_drawdown")}
@@ -64,13 +71,9 @@ class Evaluation:
         ic, rank_ic = daily_ic(scores, self.scored.returns)
         self._add("ic", self._daily(ic=ic, rank_ic=rank_ic), model=model)
         figures: dict[str, Any] = {"variants_tried": max(sum(t["model"] == model for t in self.scored.trials), 1)}
-        lags = 2 * self.config.label.horizons[0]  # Bartlett weights cut the longest overlaps short, so reach past them.
         for name, daily in {"ic": ic, "rank_ic": rank_ic}.items():
-            known = daily[~np.isnan(daily)]
-            mean = known.mean() if len(known) else np.nan
-            figures[name], figures[f"{name}_t"] = mean, newey_west_t(daily, lags)
-            figures[f"{name}ir"] = float(statistics.ratio(mean, known.std(ddof=1))) if len(known) > 1 else np.nan
-            figures[f"{name}_interval"] = statistics.interval(known, lambda draws: draws.mean(axis=-1))
+            figures |= ic_figures(name, daily, self.config.label.horizons[0])
+            figures[f"{name}_interval"] = statistics.mean_interval(daily)
         return figures
 
     def _deciles(self, model: str, scores: np.ndarray) -> dict[str, float]:
@@ -103,10 +106,8 @@ class Evaluation:
             figures = analysis.summary(portfolio, self.universe)
             comparison[name] = {key: figures[key] for key in COMPARED} | ({} if name in rules else outcomes)
             self._add("rl_nav", self._daily(nav=portfolio.nav), model=model, policy=name)
-        annual = partial(statistics.annual_mean, periods=self.periods)
         for name, rule in rules.items():
-            gap = statistics.log_growth(first.portfolio.returns) - statistics.log_growth(rule.portfolio.returns)
-            differences[name] = {"annual": float(annual(gap)), "interval": statistics.interval(gap, annual)}
+            differences[name] = statistics.growth_gap(first.portfolio.returns, rule.portfolio.returns, self.periods)
         return {"comparison": comparison, "differences": differences}
 
     def _measure(self, name: str, portfolio: Portfolio, outcomes: dict[str, int] | None = None) -> None:
@@ -122,6 +123,7 @@ class Evaluation:
         figures["intervals"] = analysis.intervals(portfolio, universe)
         figures["bridge"] = analysis.bridge(portfolio, universe)
         figures["break_even_bp"] = analysis.break_even_bp(portfolio, universe)
+        figures["annual_excess_a_day_late"] = analysis.excess_a_day_late(portfolio, universe)
         sizes = sorted({*venue.trading.capacity_sizes, venue.trading.capital})
         figures["capacity"] = analysis.capacity(portfolio, universe, sizes, self.config.costs.capacity_impact)
         turnover = analysis.turnover(portfolio)
@@ -132,6 +134,31 @@ class Evaluation:
             self._add("cash", self._daily(cash=portfolio.track.cash, value=portfolio.track.value), portfolio=name)
             for table, rows in portfolio.statements().items():
                 self._add(table, rows, portfolio=name)
+
+    def _record_decay(self) -> None:
+        label, days = self.config.label, self.venue.days
+        signals = {model: ordered(scores) for model, scores in self.scored.scores.items()}
+        rows = []
+        for horizon, lag in decay_points(label.horizons[0], HORIZONS, LAGS):
+            returns = self.venue.panel.forward_returns(horizon, label.price, label.delay + lag)
+            later = ordered(returns[days.start : days.stop])
+            rows += [(model, horizon, lag, known_mean(correlations(x, later)[1])) for model, x in signals.items()]
+        self._add("decay", pl.DataFrame(rows, ["model", "horizon", "lag", "rank_ic"], orient="row").fill_nan(None))
+
+    def _explain(self) -> None:
+        """What the headline held and why, and where its return came from."""
+        name, cache = self.config.headline_name, self.allocations.cache
+        model, names = name.split("/")[0], names_of(self.venue, self.config, cache, self.allocations.key)
+        exposure = Exposure(self.portfolios[name], names)
+        positions = exposure.positions(self.scored.scores[model][-1])
+        self._add("positions", positions, portfolio=name)
+        if (exposures := exposure.by_day()) is not None:
+            self._add("exposures", exposures, portfolio=name)
+            self.metrics["portfolios"][name]["attribution"] = attribution(exposures, self.periods)
+        if self.scored.fitted and self.config.report.explain_days:
+            explanation = Explanation(self.venue.panel, self.scored, self.config.report.explain_days, cache)
+            for table, rows in explanation.tables(model, positions["symbol"].to_list(), names):
+                self._add(table, rows)
 
     def _record_training(self) -> None:
         dates = self.venue.panel.dates

@@ -17,11 +17,15 @@ from pydantic_core import to_json
 
 from resgat.backtest.portfolio import Portfolio
 from resgat.data.errors import InputError
+from resgat.data.settings import Settings
+from resgat.pipeline.cache import code_key, key_of
 from resgat.pipeline.config import Config
 from resgat.pipeline.writing import as_toml
+from resgat.reports.stored import FORMAT, MANIFEST, kind_of
 
-FORMAT = 1
-MANIFEST = "run.json"
+PACKAGES = ["data", "factors", "models", "backtest", "allocation", "pipeline"]
+NOT_IN_RESULTS: Any = {"data": True, "cache": True, "cache_gb": True, "report": {"language"}}
+"""Settings that change no figure. The data has its own hash, wherever it lies."""
 
 
 @dataclass(frozen=True)
@@ -61,12 +65,14 @@ def new_folder() -> Path:
             return folder
 
 
-def check_folder(out: str | Path, config: Config) -> Path:
-    """An earlier run in this folder will be replaced; a file of the user's never is."""
+def check_folder(out: str | Path, config: Config, kind: str | None = None) -> Path:
+    """An earlier run in this folder will be replaced, with `kind` only one of that kind; a user's file never is."""
     folder = Path(out).expanduser()
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Give a folder for the run.")
     ours = [(folder / name).resolve() for name in _files(folder)]
+    if kind and ours and (found := kind_of(folder)) != kind:
+        raise InputError(f"{folder} holds the results of `resgat {found}`, which would be lost. Give another folder.")
     if config.scores in ours:
         raise InputError(f"{config.scores} would be overwritten by this run. Give another folder.")
     _refuse_overwriting(folder, ["config.toml", "scores.parquet", "report.pdf"])
@@ -94,11 +100,18 @@ def staging(folder: Path) -> Iterator[Path]:
 def write_run(folder: Path, run: Run, manifest: dict[str, Any], models: dict[str, Path]) -> None:
     """`models` maps a place under `models/` to the folder to copy there."""
     (folder / "metrics.json").write_bytes(to_json(run.metrics, indent=2))
-    (folder / "config.toml").write_text(as_toml(run.config), encoding="utf-8")
-    for name, table in run.tables.items():
-        table.write_parquet(folder / f"{name}.parquet")
     for place, source in models.items():
         shutil.copytree(source, folder / "models" / place)
+    write_folder(folder, run.config, run.tables, manifest)
+
+
+def write_folder(folder: Path, config: Settings, tables: dict[str, pl.DataFrame], manifest: dict[str, Any]) -> None:
+    """The config, the tables, and a manifest that lists them with whatever the folder holds already."""
+    (folder / "config.toml").write_text(as_toml(config), encoding="utf-8")
+    for name, table in tables.items():
+        table.write_parquet(folder / f"{name}.parquet")
+    settings = config.model_dump(exclude=NOT_IN_RESULTS)
+    manifest = manifest | {"code_hash": code_key(*PACKAGES), "config_hash": key_of(settings)}
     files = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()} | {"report.pdf"}
     # In the order in which they are put in place: metrics.json comes last, and so marks a complete run.
     listing = {"files": sorted(files, key=lambda name: (name == "metrics.json", name))}

@@ -1,7 +1,7 @@
 """The pieces that report.typ knows how to set. They take text as it is to be printed, already translated."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 from resgat.reports.language import tr
@@ -49,6 +49,27 @@ def figures(corner: str, columns: Columns, rows: Mapping[str, Mapping[str, Any]]
         for name, row in rows.items()
     ]
     return table([corner, *(tr(title) for title, _ in columns.values())], cells, marked=marked)
+
+
+def heat(
+    corner: str, rows: Mapping[str, Mapping[str, float | None]], show: Callable[..., str], most: int = 13
+) -> Iterator[Block]:
+    """Shaded figures by row and column, in as many tables as it takes to have at `most` so many columns in each."""
+    columns = list(dict.fromkeys(column for row in rows.values() for column in row))
+    reach = reach_of(value for row in rows.values() for value in row.values())
+    for first in range(0, len(columns), most):
+        part = columns[first : first + most]
+        cells = [
+            [name, *(shaded(show(row[key]), row[key], reach) if key in row else "" for key in part)]
+            for name, row in rows.items()
+        ]
+        yield table([corner, *part], cells)
+
+
+def bars(values: Sequence[float | None], show: Callable[..., str]) -> list[Block]:
+    """A column of cells with bars, on one scale."""
+    reach = reach_of(values)
+    return [bar(show(value), value, reach) for value in values]
 
 
 def shaded(text: str, value: float | None, reach: float) -> Block:

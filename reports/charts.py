@@ -23,7 +23,7 @@ WIDTH = 6.85
 LEFT, RIGHT, ABOVE, BELOW = 0.5, 0.15, 0.25, 0.25
 """Inches around each panel. They are fixed, since a layout engine would double the time."""
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
-PALETTE = ["#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#B8A600"]
+PALETTE = ["#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#333333"]
 GREY = "#8A8A8A"
 LINE_LETTERS = 130
 DATE_FORMATS = ["%Y", "%Y-%m", "%m-%d", "%H:%M", "%H:%M", "%S"]
@@ -86,7 +86,7 @@ def panels(rows: int, columns: int, height: float, dates: bool = True) -> tuple[
         for column in range(columns):
             left, bottom = (column * wide + LEFT) / WIDTH, (row * high + BELOW) / height
             axes = figure.add_axes((left, bottom, (wide - LEFT - RIGHT) / WIDTH, (high - ABOVE - BELOW) / height))
-            axes.locator_params(axis="y", nbins=5, steps=[1, 2, 5, 10])
+            axes.locator_params(axis="y", nbins=6, min_n_ticks=3, steps=[1, 2, 5, 10])
             if dates:
                 locator = AutoDateLocator(minticks=3 if columns == 1 else 2, maxticks=max(10 // columns, 4))
                 zeros = [*DATE_FORMATS[:3], DATE_FORMATS[2], *DATE_FORMATS[4:]]

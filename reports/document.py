@@ -12,7 +12,8 @@ import typst
 from resgat.reports.blocks import Block
 from resgat.reports.language import speaking, tr
 from resgat.reports.pages import pages
-from resgat.reports.stored import StoredRun
+from resgat.reports.stored import STUDY, StoredRun, StoredStudy, kind_of
+from resgat.reports.study import study_pages
 
 
 def typeset(
@@ -42,6 +43,9 @@ def typeset(
         draft.replace(path)
 
 
-def write_report(folder: Path) -> None:
-    run = StoredRun(folder)
-    typeset(folder / "report.pdf", "resgat backtest", pages(run), run.warnings)
+def write_report(folder: Path, language: str | None = None, out: Path | None = None) -> None:
+    """The PDF of a backtest's or a factor study's folder."""
+    stored = StoredStudy(folder) if kind_of(folder) == STUDY else StoredRun(folder)
+    with speaking(language := language or stored.language):
+        blocks = study_pages(stored) if isinstance(stored, StoredStudy) else pages(stored)
+        typeset(out or folder / "report.pdf", stored.title, blocks, stored.warnings, language, contents=True)

@@ -1,12 +1,13 @@
-"""The page that says how the figures were made."""
+"""How the figures were made."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
-from resgat.reports.blocks import Block, block, table
-from resgat.reports.formats import number, percent
-from resgat.reports.stored import StoredRun
+from resgat.reports import plots
+from resgat.reports.blocks import Block, block, chart, table
+from resgat.reports.formats import percent, whole
+from resgat.reports.language import listed, sentences, tr
+from resgat.reports.stored import Stored, StoredRun, file_name
 
 FILLS = {
     "open": "the next open",
@@ -14,87 +15,125 @@ FILLS = {
     "close": "the next close",
     "same_close": "that same close, a price that is gone when the score exists",
 }
+PRICES = {"open": "the open", "vwap": "the VWAP", "close": "the close"}
+SCHEMES = {"rolling": "Rolling", "expanding": "Expanding", "fixed": "Fixed"}
 MARKETS = {"cn": "A-share", "us": "US"}
-
-
-def data_name(run: StoredRun) -> str:
-    return "a simulated market" if run.about["simulated"] else Path(run.config["data"]).name
+LISTED_FOLDS = 8
 
 
 def protocol(run: StoredRun) -> Iterator[Block]:
-    about = run.about
-    rows = {"Data": f"{data_name(run)}: {about['stocks']:,} stocks, {about['first_date']} to {about['last_date']}."}
-    rows |= _signal(run) | _trading(run)
-    rows["Universe"] = (
+    rows = {tr("Data"): data(run)} | _signal(run) | _trading(run)
+    rows[tr("Universe")] = tr(
         "The members' total return without costs, weighted by float cap, or equally where there are no caps."
     )
-    rows["Software"] = ", ".join(f"{name} {version}" for name, version in about["versions"].items())
-    yield block("page", "Protocol")
-    yield table(["Stage", "What was done"], rows.items(), prose=True)
-    if run.has("folds"):
-        yield block("heading", "Folds")
-        spans = [
-            [f"{start} to {end}" if start else "none" for start, end in zip(fold[::2], fold[1::2], strict=True)]
-            for fold in run.table("folds").rows()
-        ]
-        yield table(["Fold", "Training", "Validation", "Scores"], [[n, *span] for n, span in enumerate(spans, 1)])
-        yield block("note", "The gaps are the purge: every label is complete before the next span begins.")
-    if about["notes"]:
-        yield block("heading", "What the run did without")
-        yield from (block("text", note) for note in about["notes"])
+    yield block("section", tr("Protocol"))
+    yield table([tr("Stage"), tr("What was done")], rows.items(), prose=True)
+    if not run.has("folds"):
+        return
+    folds = run.table("folds")
+    yield chart(plots.folds(folds), "folds.parquet")
+    if folds.height <= LISTED_FOLDS:
+        spans = [[_days(start, end) for start, end in zip(fold[::2], fold[1::2], strict=True)] for fold in folds.rows()]
+        head = [tr("Fold"), tr("Training"), tr("Validation"), tr("Scores")]
+        yield table(head, [[n, *span] for n, span in enumerate(spans, 1)])
+    yield block("note", tr("The gaps are the purge: every label is complete before the next span begins."))
+
+
+def data(stored: Stored) -> str:
+    about = stored.about
+    days = _days(about["first_date"], about["last_date"])
+    return tr("From {data}: {stocks} stocks, {days}.", data=stored.data_name, stocks=whole(about["stocks"]), days=days)
+
+
+def factors(stored: Stored, count: int) -> str:
+    settings = stored.config["factors"]
+    sources = [*settings["sets"], *[tr("your own")] * bool(settings["formulas"] or settings["columns"])]
+    credit = tr("Alpha101 is from Kakushadze (2016); WorldQuant retains the rights in it.")
+    return sentences(tr("{count}, from {sets}.", count=count, sets=listed(sources)), credit * ("alpha101" in sources))
+
+
+def judged_on(stored: Stored) -> str:
+    label = stored.config["label"]
+    price, start = tr(PRICES[label["price"]]), label["delay"]
+    return tr(
+        "Against the return from {price} of T+{start} to that of T+{end}.",
+        price=price,
+        start=start,
+        end=start + stored.horizon,
+    )
+
+
+def _days(first: object, last: object) -> str:
+    return tr("{low} to {high}", low=first, high=last) if first else tr("none")
 
 
 def _signal(run: StoredRun) -> dict[str, str]:
-    config, label = run.config, run.config["label"]
-    start = f"{label['price']} T+{label['delay']}"
-    ic = {"IC": f"Against the return from {start} to {label['price']} T+{label['delay'] + label['horizons'][0]}."}
+    config, label, ic = run.config, run.config["label"], {"IC": judged_on(run)}
     if "scores" in config:
-        return {
-            "Scores": f"Read from {Path(config['scores']).name}. Whether they look ahead cannot be checked here."
-        } | ic
-    if run.models == ["none"]:
-        return {"Scores": "There is no predictor: every stock has the same score."}
+        origin = tr(
+            "Read from {file}. Whether they look ahead cannot be checked here.", file=file_name(config["scores"])
+        )
+        return {tr("Scores"): origin} | ic
+    if not run.scored:
+        return {tr("Scores"): tr("There is no predictor: every stock has the same score.")}
     if run.has("ensemble"):
-        ic = {"Ensemble": f"A blend of {', '.join(run.table('ensemble')['model'].unique(maintain_order=True))}."} | ic
-    factors = config["factors"]
-    sources = [*factors["sets"], *["your own"] * bool(factors["formulas"] or factors["columns"])]
-    credit = " Alpha101 is from Kakushadze (2016); WorldQuant retains the rights in it." * ("alpha101" in sources)
-    net = f", net of {' and '.join(label['neutralise'])}" * bool(label["neutralise"])
+        members = listed(run.table("ensemble")["model"].unique(maintain_order=True))
+        ic = {tr("Ensemble"): tr("A blend of {models}.", models=members)} | ic
+    ranks = tr(
+        "Daily ranks of the return from {price} of T+{start} over {days} days.",
+        price=tr(PRICES[label["price"]]),
+        start=label["delay"],
+        days=listed(label["horizons"]),
+    )
+    net = tr("Net of {these}.", these=listed(map(tr, label["neutralise"]))) * bool(label["neutralise"])
     tried = sum(figures["variants_tried"] for figures in run.metrics["models"].values())
+    tuning = tr("{count} variants were tried, all before the test.", count=tried)
     return {
-        "Factors": f"{run.about['factors']}, from {', '.join(sources)}.{credit}",
-        "Preprocessing": ", ".join(_step(step) for step in config["preprocess"]) or "none",
-        "Label": f"Daily ranks of the return from {start} over {', '.join(map(str, label['horizons']))} days{net}.",
-        "Training": f"{config['split']['scheme'].capitalize()} split, seed {config['seed']}; "
-        + (f"{tried} variants were tried, all before the test." if run.has("tuning") else "no tuning in this run."),
+        tr("Factors"): factors(run, run.about["factors"]),
+        tr("Preprocessing"): listed(map(_step, config["preprocess"])) or tr("none"),
+        tr("Label"): sentences(ranks, net),
+        tr("Training"): sentences(
+            tr("{scheme} split, seed {seed}.", scheme=tr(SCHEMES[config["split"]["scheme"]]), seed=config["seed"]),
+            tuning if run.has("tuning") else tr("No tuning in this run."),
+        ),
     } | ic
 
 
 def _step(step: dict[str, Any]) -> str:
-    detail = step.get("method") or " and ".join(step.get("on", []))
-    return step["step"] + f" ({detail}{' through time' * bool(step.get('window'))})" * bool(detail)
+    details = [step["method"]] if "method" in step else step.get("on", [])
+    details = listed(map(tr, details + ["through time"] * bool(step.get("window"))))
+    return tr("{step} ({details})", step=tr(step["step"]), details=details) if details else tr(step["step"])
 
 
 def _trading(run: StoredRun) -> dict[str, str]:
     trading, costs = run.config["trading"], run.config["costs"]
-    every = trading["rebalance"]
-    schedule = every if isinstance(every, str) else "daily" if every == 1 else f"every {every} days"
-    blocks = "Halts and price limits" if trading["price_limits"] and run.about["market"] == "cn" else "Halts"
-    cap = f" An order takes at most {percent(trading['volume_share'], 0)} of mean volume." * bool(
-        trading["volume_share"]
-    )
-    rl = run.config["rl"] if "rl" in run.config["allocators"] else {"leverage": 1, "shorting": False}
-    shorts = rl["shorting"] or "long_short" in run.config["allocators"]
-    borrowing = f" Shorts pay {costs['borrow_bp']:g} bp a year." * shorts
-    if rl["leverage"] > 1:
-        borrowing += f" rl may hold {rl['leverage']:g} times its value, on credit at {costs['margin_bp']:g} bp."
+    every, limits = trading["rebalance"], trading["price_limits"] and run.about["market"] == "cn"
+    schedule = tr(every) if isinstance(every, str) else tr("daily") if every == 1 else tr("every {n} days", n=every)
+    cap = tr("An order takes at most {share} of mean volume.", share=percent(trading["volume_share"], 0))
+    rl = run.config["rl"] if "rl" in run.allocators else {"leverage": 1, "shorting": False}
+    fees = {name: f"{costs[f'{name}_bp']:g}" for name in ("commission", "slippage", "borrow", "margin")}
     return {
-        "Orders": f"Sized at the close of day T, {schedule}, and filled at {FILLS[trading['fill']]}. "
-        f"{blocks} block them.{cap}",
-        "Account": f"{number(trading['capital'], 0)} under {MARKETS[run.about['market']]} rules, in whole lots. "
-        f"A holding is written down after {trading['write_down_days']} days without a bar.",
-        "Costs": f"On each side {costs['commission_bp']:g} bp commission and {costs['slippage_bp']:g} bp slippage; "
-        f"{'the' if costs['duties'] else 'no'} duties of the day; "
-        + (f"market impact of {costs['impact']:g}." if costs["impact"] else "no market impact.")
-        + borrowing,
+        tr("Orders"): sentences(
+            tr(
+                "Sized at the close of day T, {when}, and filled at {price}.",
+                when=schedule,
+                price=tr(FILLS[trading["fill"]]),
+            ),
+            tr("Halts and price limits block them.") if limits else tr("Halts block them."),
+            cap * bool(trading["volume_share"]),
+        ),
+        tr("Account"): tr(
+            "{capital} under {market} rules, in whole lots. A holding is written down after {days} days without a bar.",
+            capital=whole(trading["capital"]),
+            market=tr(MARKETS[run.about["market"]]),
+            days=trading["write_down_days"],
+        ),
+        tr("Costs"): sentences(
+            tr("On each side {commission} bp commission and {slippage} bp slippage.", **fees),
+            tr("The duties of the day.") if costs["duties"] else tr("No duties."),
+            tr("Market impact of {size}.", size=f"{costs['impact']:g}") if costs["impact"] else tr("No market impact."),
+            tr("Shorts pay {borrow} bp a year.", **fees) * (rl["shorting"] or "long_short" in run.allocators),
+            tr("rl may hold {times} times its value, on credit at {margin} bp.", times=f"{rl['leverage']:g}", **fees)
+            * (rl["leverage"] > 1),
+        ),
     }

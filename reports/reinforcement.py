@@ -1,52 +1,103 @@
-"""The page on the `rl` allocator, for the headline's model."""
+"""The `rl` allocator, on the headline's model."""
 
 from collections.abc import Iterator
 
-from resgat.reports import run_charts as charts
+import polars as pl
+
+from resgat.reports import plots
 from resgat.reports.blocks import Block, block, chart, table
-from resgat.reports.formats import number, percent
+from resgat.reports.charts import pen
+from resgat.reports.columns import only
+from resgat.reports.formats import percent
+from resgat.reports.language import listed, sentences, tr
+from resgat.reports.plots import Line, Plot
 from resgat.reports.stored import StoredRun
+
+SEED = "rl, seed "
+LEAST_LOSS = 5e-4
 
 
 def reinforcement(run: StoredRun) -> Iterator[Block]:
-    model = run.headline.split("/")[0]
-    if "rl" not in run.config["allocators"]:
+    if "rl" not in run.allocators:
         return
-    settings, figures = run.config["rl"], run.metrics["portfolios"][f"{model}/rl"]
-    yield block("page", f"Reinforcement learning on {model}")
-    yield block("text", _verdict(settings, figures))
-    columns = {"annual_return": percent, "annual_excess": percent, "information_ratio": number, "turnover": percent}
+    settings, figures = run.config["rl"], run.metrics["portfolios"][f"{run.model}/rl"]
+    yield block("section", tr("Reinforcement learning on {model}", model=run.model))
+    yield block("text", verdict(settings, figures))
+    columns = only("annual_return", "annual_excess", "information_ratio", "turnover")
     rows = [
-        [name, *(show(row[key]) for key, show in columns.items()), *_own_cells(row, figures["differences"].get(name))]
+        [
+            tr("rl, seed {seed}", seed=name.removeprefix(SEED)) if name.startswith(SEED) else name,
+            *(show(row[key]) for key, (_, show) in columns.items()),
+            *_own_cells(row, figures["differences"].get(name)),
+        ]
         for name, row in figures["comparison"].items()
     ]
-    head = ["After costs", "Annual return", "Annual excess", "IR", "Daily turnover", "Folds off the rule", "rl less it"]
-    yield table([*head, "95% from", "95% to"], rows)
-    yield chart(charts.seeds(run.table("rl_nav", model=model)))
-    curves = run.table("rl_learning", model=model)
-    if curves.height:
-        yield chart(charts.learning(curves))
+    head = [*(title for title, _ in columns.values()), "Folds off the rule", "rl less it", "95% from", "95% to"]
+    yield table([tr("After costs"), *map(tr, head)], rows)
+    yield chart(_seeds(run.table("rl_nav", model=run.model)), "rl_nav.parquet")
+    if (curves := run.table("rl_learning", model=run.model)).height:
+        yield chart(_learning(curves), "rl_learning.parquet")
     else:
-        yield block("note", f"Nothing was trained: no fold had {settings['min_days']} days of scores behind it.")
-    if (targets := run.table("weights", portfolio=f"{model}/rl")).height:
-        yield chart(charts.weights(targets))
+        yield block(
+            "note", tr("Nothing was trained: no fold had {n} days of scores behind it.", n=settings["min_days"])
+        )
+    if (targets := run.table("weights", portfolio=f"{run.model}/rl")).height:
+        yield chart(plots.weights(targets), "weights.parquet")
+
+
+def verdict(settings: dict, figures: dict) -> str:
+    outcomes, differences = figures["outcomes"], figures["differences"]
+    losses = [
+        tr("{rule} by {gap}", rule=name, gap=percent(-gap["annual"]))
+        for name, gap in differences.items()
+        if gap["annual"] < -LEAST_LOSS
+    ]
+    lost = tr("RL lost to {rules} a year, in log growth.", rules=listed(losses)) * bool(losses)
+    if not outcomes["left_start"]:
+        stayed = tr(
+            "No RL policy beat {rule} in validation, so rl has that rule's own results.", rule=settings["start"]
+        )
+        return sentences(stayed, lost)
+    clear = [name for name, gap in differences.items() if (gap["interval"][0] or 0) > 0]
+    return sentences(
+        tr(
+            "The RL policy began from {start}, was trained by the learner {learner}, and left that rule in "
+            "{left_start} of {folds} folds.",
+            start=settings["start"],
+            learner=settings["learner"],
+            **outcomes,
+        ),
+        lost,
+        tr("It beat {rules} beyond chance.", rules=listed(clear)) if clear else tr("It clearly beat no simple rule."),
+    )
 
 
 def _own_cells(row: dict, difference: dict | None) -> list[str]:
     if difference is None:
-        return [f"{row['left_start']} of {row['folds']}", "", "", ""]
+        return [f"{row['left_start']} / {row['folds']}", "", "", ""]
     return ["", *map(percent, (difference["annual"], *difference["interval"]))]
 
 
-def _verdict(settings: dict, figures: dict) -> str:
-    outcomes, differences = figures["outcomes"], figures["differences"]
-    lost = [f"{name} by {percent(-gap['annual'])}" for name, gap in differences.items() if gap["annual"] < -5e-4]
-    verdict = f"RL lost to {', '.join(lost)} a year, in log growth. " if lost else ""
-    if not outcomes["left_start"]:
-        return f"No policy beat {settings['start']} in validation, so these are that rule's own results. {verdict}"
-    clear = [name for name, gap in differences.items() if (gap["interval"][0] or 0) > 0]
-    return (
-        f"The policy began from {settings['start']}, was trained by the learner {settings['learner']}, and left that "
-        f"rule in {outcomes['left_start']} of {outcomes['folds']} folds. {verdict}"
-        + (f"It beat {', '.join(clear)} beyond chance." if clear else "It clearly beat no simple rule.")
-    )
+def _seeds(navs: pl.DataFrame) -> str:
+    seeds, rules = [], []
+    for nav in navs.partition_by("policy"):
+        if (name := nav["policy"][0]).startswith(SEED):
+            seeds.append(Line(tr("rl, each seed"), nav["date"], nav["nav"], pen(0) | {"zorder": 3}))
+        else:
+            rules.append(Line(name, nav["date"], nav["nav"], pen(len(rules) + 1) | {"linestyle": "--"}))
+    return plots.lines([Plot(tr("NAV after costs"), seeds + rules)], 1, 1.9)
+
+
+def _learning(curves: pl.DataFrame) -> str:
+    folds = curves["fold"].unique().sort().to_list()
+
+    def plot(title: str, column: str) -> Plot:
+        drawn = []
+        for curve in curves.partition_by("fold", "seed"):
+            fold = curve["fold"][0]
+            style = pen(folds.index(fold)) | {"marker": "o"}
+            drawn.append(Line(tr("Fold of {date}", date=fold), curve["update"], curve[column] * 1e4, style))
+        return Plot(title, drawn, xlabel=tr("Updates"))
+
+    training = plot(tr("Training reward, bp a day"), "train_reward")
+    return plots.lines([training, plot(tr("Validation reward over the rule's, bp a day"), "valid_gain")], 2, 1.7)

@@ -29,8 +29,8 @@
   table.cell(fill: hue(item.shade).lighten(100% - 55% * calc.abs(item.shade)), item.text)
 } else {
   grid(
-    columns: (1fr, 3.4em), align: (left + horizon, right),
-    rect(width: 100% * calc.abs(item.bar), height: 0.7em, fill: hue(item.bar)), item.text,
+    columns: (3.6em, 1fr), align: (right, left + horizon), gutter: 0.5em,
+    item.text, rect(width: 100% * calc.abs(item.bar), height: 0.7em, fill: hue(item.bar)),
   )
 }
 
@@ -38,9 +38,11 @@
   let fitted(x) = calc.min(
     calc.max(..(item.head, ..item.rows).map(row => measure(row.at(x)).width)) + 9pt, width * 0.45 / calc.max(item.labels, 1.5),
   )
-  block(breakable: item.rows.len() > 16, table(
+  let barred(x) = item.rows.slice(0, calc.min(item.rows.len(), 1)).any(row => type(row.at(x)) != str and "bar" in row.at(x))
+  let flush(x) = if item.prose or x < item.labels or barred(x) { left } else { right }
+  block(breakable: item.rows.len() > 22, table(
     columns: range(item.labels).map(fitted) + (1fr,) * (item.head.len() - item.labels),
-    align: (x, y) => (if item.prose or x < item.labels { left } else { right }) + (if y == 0 { bottom } else { top }),
+    align: (x, y) => flush(x) + (if y == 0 { bottom } else { top }),
     inset: (x: 3.5pt, y: 3.6pt),
     fill: (_, y) => if y == 0 { navy } else if item.rows.at(y - 1).first() == item.marked { tint },
     stroke: (x: none, y: 0.3pt + luma(210)),
@@ -57,9 +59,14 @@
 )
 
 #let contents = {
-  let count = report.blocks.filter(item => item.kind in ("page", "section")).len()
   heading(level: 1, outlined: false, report.contents)
-  block(height: calc.ceil(count / 2) * 13.2pt, columns(2, gutter: 12mm, outline(title: none, depth: 1)))
+  context {
+    let entries = query(heading.where(level: 1, outlined: true)).map(title => link(title.location())[
+      #title.body #box(width: 1fr, repeat(gap: 0.2em, text(fill: faint, "."))) #title.location().page()
+    ])
+    let halves = entries.chunks(calc.ceil(entries.len() / 2)).map(half => stack(spacing: 0.8em, ..half))
+    grid(columns: (1fr, 1fr), gutter: 12mm, ..halves)
+  }
 }
 
 #context {

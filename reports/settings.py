@@ -1,9 +1,20 @@
 """The config section of the reports."""
 
+from datetime import date
 from typing import Literal
+
+from pydantic import Field
 
 from resgat.data.settings import Settings
 
+Language = Literal["en", "zh"]
+
 
 class ReportSettings(Settings):
-    language: Literal["en", "zh"] = "en"
+    language: Language = "en"
+    explain_days: int = Field(6, ge=0, le=250)
+    """Days of the test on which each factor's part in the scores is measured. 0 looks into no model."""
+    study_start: date | None = None
+    """The first day of `resgat factors`. Unset: `split.train_start`, or the first day of the membership table."""
+    study_end: date | None = None
+    """Its last. Unset: `split.test_end`, or the last day of the data. To choose factors, end it before the test."""

@@ -1,45 +1,156 @@
-"""A run folder as the reports read it."""
+"""A run folder as the reports read it. A table or key that older runs lack is optional."""
 
 import json
 import tomllib
+from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
 
+from resgat.data.errors import InputError
 from resgat.reports.formats import percent
+from resgat.reports.language import tr, translation
 
+T = TypeVar("T")
+
+FORMAT = 1
+MANIFEST = "run.json"
+BACKTEST, STUDY = "backtest", "factors"
 MAX_MARKET_BET = 0.15
 
 
-class StoredRun:
+def kind_of(folder: Path) -> str:
+    """The command that wrote the folder."""
+    return _manifest(folder).get("kind", BACKTEST)
+
+
+def _manifest(folder: Path) -> dict[str, Any]:
+    about = _read(folder / MANIFEST, _json) if (folder / MANIFEST).is_file() else None
+    if not isinstance(about, dict) or about.get("product") != "resgat":
+        raise InputError(
+            f"{folder} is not a run: it has no {MANIFEST} of ours. "
+            "Give a folder that `resgat backtest` or `resgat factors` wrote."
+        )
+    return about
+
+
+def _json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
+
+
+def _read(path: Path, parse: Callable[[Path], T]) -> T:
+    try:
+        return parse(path)
+    except (FileNotFoundError, ValueError, pl.exceptions.ComputeError) as error:
+        raise InputError(f"{path} is missing or damaged. Restore it, or run its config.toml again.") from error
+
+
+class Stored:
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.about: dict[str, Any] = json.loads((folder / "run.json").read_bytes())
-        self.metrics: dict[str, Any] = json.loads((folder / "metrics.json").read_bytes())
-        self.config = tomllib.loads((folder / "config.toml").read_text(encoding="utf-8"))
-        self.headline: str = self.metrics["headline"]
-        self.models: list[str] = list(self.metrics["models"])
+        self.folder, self.about = folder, _manifest(folder)
+        if self.about["format"] > FORMAT:
+            raise InputError(f"{folder} was written by a later version of resgat. Upgrade to read it.")
+        self.config = _read(folder / "config.toml", lambda path: tomllib.loads(path.read_text(encoding="utf-8")))
+        self.language: str = self.config.get("report", {}).get("language", "en")
+        self.horizon: int = self.config["label"]["horizons"][0]
 
     def has(self, table: str) -> bool:
         return (self.folder / f"{table}.parquet").exists()
 
-    def table(self, name: str, **equal: str) -> pl.DataFrame:
-        return pl.scan_parquet(self.folder / f"{name}.parquet", glob=False).filter(True, **equal).collect()
+    def table(self, name: str, **equal: object) -> pl.DataFrame:
+        path = self.folder / f"{name}.parquet"
+        return _read(path, lambda path: pl.scan_parquet(path, glob=False).filter(True, **equal).collect())
+
+    @property
+    def data_name(self) -> str:
+        return tr("a simulated market") if self.about["simulated"] else file_name(self.config["data"])
+
+    @property
+    def findings(self) -> dict[str, str]:
+        """What is doubtful or missing in the data, by its English. A finding is translated by its code, or its text."""
+        coded = {
+            finding["text"]: tr(finding["code"], **finding["values"])
+            for finding in self.about.get("findings", [])
+            if translation(finding["code"])
+        }
+        return {note: coded.get(note) or translation(note) or note for note in self.about["notes"]}
 
     @property
     def warnings(self) -> list[str]:
         """Why the figures are not what they seem. Every page carries them."""
-        trading, exposure = self.config["trading"], self.metrics["portfolios"][self.headline]["exposure"]
+        return [tr("SIMULATED MARKET: these figures say nothing about real returns.")] * self.about["simulated"]
+
+
+class StoredStudy(Stored):
+    @property
+    def title(self) -> str:
+        return tr("Factor study of {data}", data=self.data_name)
+
+    @cached_property
+    def factors(self) -> pl.DataFrame:
+        """Strongest first."""
+        strength = pl.col("rank_icir").abs()
+        return self.table("factors").sort(strength, descending=True, nulls_last=True, maintain_order=True)
+
+    @property
+    def warnings(self) -> list[str]:
+        gone = tr("These returns cannot be traded: they start at the close that made the factor.")
+        return super().warnings + [gone] * (self.config["label"]["delay"] == 0)
+
+
+class StoredRun(Stored):
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        self.metrics: dict[str, Any] = _read(folder / "metrics.json", _json)
+        self.headline: str = self.metrics["headline"]
+        self.model, allocator = self.headline.split("/")
+        self.models: list[str] = list(self.metrics["models"])
+        self.allocators: list[str] = self.config["allocators"]
+        self.allocator = allocator if allocator in self.allocators else self.allocators[0]
+        """The one under which models are compared."""
+        self.figures: dict[str, Any] = self.metrics["portfolios"][self.headline]
+        self.scored = self.models != ["none"]
+
+    @property
+    def title(self) -> str:
+        return tr("Backtest of {portfolio}", portfolio=self.headline)
+
+    def nav(self, portfolio: str | None = None) -> pl.DataFrame:
+        return self._navs[(portfolio or self.headline,)]
+
+    @cached_property
+    def _navs(self) -> dict[tuple, pl.DataFrame]:
+        return self.table("nav").partition_by("portfolio", as_dict=True)
+
+    def foremost(self, models: list[str]) -> str | None:
+        """The one of these that stands for them all."""
+        return next((name for name in (self.model, "resgat", *models) if name in models), None)
+
+    @property
+    def untradable(self) -> list[str]:
+        trading = self.config["trading"]
         reasons = {
-            "SIMULATED MARKET: these figures say nothing about real returns.": self.about["simulated"],
-            "This protocol cannot be traded: it fills at the close that made the score.": trading["fill"]
-            == "same_close",
-            "Price limits are ignored: some of these orders could not be traded.": (
-                not trading["price_limits"] and self.about["market"] == "cn"
+            tr("This protocol cannot be traded: it fills at the close that made the score."): (
+                trading["fill"] == "same_close"
             ),
-            f"The headline was {percent(exposure, 0)} invested, so its excess is partly a bet on the market.": (
-                abs(exposure - 1) > MAX_MARKET_BET
+            tr("Price limits are ignored: some of these orders could not be traded."): (
+                not trading["price_limits"] and self.about["market"] == "cn"
             ),
         }
         return [reason for reason, applies in reasons.items() if applies]
+
+    @property
+    def warnings(self) -> list[str]:
+        invested = self.figures["exposure"]
+        bet = tr(
+            "The headline was {share} invested, so its excess is partly a bet on the market.",
+            share=percent(invested, 0),
+        )
+        return super().warnings + self.untradable + [bet] * (abs(invested - 1) > MAX_MARKET_BET)
+
+
+def file_name(path: str) -> str:
+    """Of a path that may have been written on another system."""
+    return path.replace("\\", "/").rpartition("/")[2]

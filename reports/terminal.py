@@ -1,4 +1,4 @@
-"""The table that closes a run on the command line."""
+"""The tables that close a run on the command line."""
 
 from pathlib import Path
 
@@ -7,15 +7,16 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from resgat.reports.formats import number, percent
-from resgat.reports.stored import StoredRun
+from resgat.reports.stored import StoredRun, StoredStudy
 
 HEADINGS = ["Rank IC", "Return", "Excess", "IR", "Drawdown", "Turnover"]
+STUDY_HEADINGS = ["Coverage", "IC", "Rank IC", "ICIR", "Spread", "Turnover", "Cluster"]
+LISTED_FACTORS = 20
 
 
 def print_results(folder: Path) -> None:
     run = StoredRun(folder)
-    columns = Column("Portfolio", no_wrap=True), *(Column(heading, justify="right") for heading in HEADINGS)
-    table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    table = _table("Portfolio", HEADINGS)
     for model in run.models:
         for allocator in run.config["allocators"]:
             figures = run.metrics["portfolios"][name := f"{model}/{allocator}"]
@@ -28,6 +29,31 @@ def print_results(folder: Path) -> None:
                 percent(figures["max_drawdown"]),
                 percent(figures["turnover"]),
             )
-    Console(markup=False, highlight=False).print(table)
+    Console(markup=False, highlight=False, emoji=False).print(table)
     print("* The headline. Returns are a year and net of costs; excess is over the universe; turnover is a day.")
     print(*run.warnings, f"Report: {folder / 'report.pdf'}", sep="\n")
+
+
+def print_study(folder: Path) -> None:
+    study, table = StoredStudy(folder), _table("Factor", STUDY_HEADINGS)
+    for row in study.factors.head(LISTED_FACTORS).iter_rows(named=True):
+        table.add_row(
+            row["factor"],
+            percent(row["coverage"], 0),
+            number(row["ic"], 3),
+            number(row["rank_ic"], 3),
+            number(row["rank_icir"]),
+            percent(row["spread"], 2),
+            percent(row["turnover"], 0),
+            str(row["cluster"]),
+        )
+    Console(markup=False, highlight=False, emoji=False).print(table)
+    print(f"The strongest {table.row_count} of {study.factors.height} by Rank ICIR, in sample and before costs.")
+    for flag, names in study.factors.drop_nulls("flag").group_by("flag").agg("factor").sort("flag").rows():
+        print(f"{flag.capitalize()}: {', '.join(names)}")
+    print(*study.warnings, f"Table: {folder / 'factors.csv'}", f"Report: {folder / 'report.pdf'}", sep="\n")
+
+
+def _table(corner: str, headings: list[str]) -> Table:
+    columns = Column(corner, no_wrap=True), *(Column(heading, justify="right") for heading in headings)
+    return Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)

@@ -1,0 +1,145 @@
+"""Every factor on its own: how complete it is, how well it ordered returns, and which others it resembles."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from resgat.data.panel import Panel
+from resgat.factors.engine import evaluate
+from resgat.factors.formula import Node
+from resgat.factors.statistics import LAYERS, Ordered, correlations, ic_figures, known_mean, layer_returns, ordered
+
+HORIZONS, LAGS = [1, 5, 10, 20], [1, 5]
+SPARSE_BELOW = 0.5
+CLUSTER_CORRELATION, CORRELATION_DAYS = 0.7, 60
+
+
+class Holding(NamedTuple):
+    """The return that a factor is judged on, as `Panel.forward_returns` takes it."""
+
+    horizon: int
+    price: str
+    delay: int
+
+
+class _Measured(NamedTuple):
+    figures: dict[str, Any]
+    daily: dict[str, np.ndarray]
+    decay: list[float]
+    layers: list[float]
+    ranks: np.ndarray
+    """Centred, on the days that correlations are measured on."""
+
+
+def decay_points(horizon: int, horizons: Sequence[int], lags: Sequence[int]) -> list[tuple[int, int]]:
+    """As horizon and lag: each horizon on time, and then the given one begun late."""
+    return [(days, 0) for days in sorted({horizon, *horizons})] + [(horizon, lag) for lag in lags]
+
+
+class FactorStudy:
+    """Over the members that traded on `days`. No return that ends after those days is used."""
+
+    def __init__(self, panel: Panel, days: range, holding: Holding) -> None:
+        self.panel, self.days, self.holding = panel, days, holding
+        peers = panel.peers[days.start : days.stop]
+        # Each day's peers are packed to the left, since most of a long history's stocks are not members on any one day.
+        self.stocks = np.ascontiguousarray(np.argsort(~peers, kind="stable")[:, : max(peers.sum(axis=1).max(), 1)])
+        self.padding = ~np.take_along_axis(peers, self.stocks, axis=1)
+        self.cells = np.array(days)[:, None] * peers.shape[1] + self.stocks
+        self.points = decay_points(holding.horizon, HORIZONS, LAGS)
+        self.later = [ordered(self._returns(*point)) for point in self.points]
+        self.returns = self._returns(holding.horizon, 0)
+        self.sampled = np.unique(np.linspace(0, len(days) - 1, CORRELATION_DAYS).astype(int))
+
+    def tables(self, factors: Mapping[str, Node]) -> dict[str, pl.DataFrame]:
+        found: dict[int, _Measured] = {}
+
+        def receive(position: int, values: np.ndarray) -> None:
+            found[position] = self._measure(ordered(self._packed(values)))
+
+        evaluate(self.panel, list(factors.values()), receive)
+        names, measured = list(factors), [found[position] for position in range(len(factors))]
+        likeness = _likeness(np.array([factor.ranks for factor in measured]))
+        summary = pl.DataFrame([factor.figures for factor in measured], schema_overrides={"flag": pl.String})
+        strength = summary["rank_icir"].abs().fill_nan(0).to_numpy()
+        daily = {key: np.concatenate([factor.daily[key] for factor in measured]) for key in measured[0].daily}
+
+        def by_factor(keys: dict[str, Any], **values: Any) -> pl.DataFrame:
+            grid = pl.DataFrame({"factor": names}).join(pl.DataFrame(keys), how="cross", maintain_order="left_right")
+            return grid.with_columns(pl.Series(key, np.ravel(array), nan_to_null=True) for key, array in values.items())
+
+        horizons, lags = zip(*self.points, strict=True)
+        return {
+            "factors": pl.DataFrame({"factor": names})
+            .hstack(summary.fill_nan(None))
+            .with_columns(cluster=_clusters(likeness, strength)),
+            "factor_ic": by_factor({"date": self.panel.dates[self.days.start : self.days.stop]}, **daily),
+            "factor_decay": by_factor({"horizon": horizons, "lag": lags}, rank_ic=[f.decay for f in measured]),
+            "factor_deciles": by_factor({"decile": range(1, LAYERS + 1)}, excess=[f.layers for f in measured]),
+            "factor_correlations": by_factor({"other": names}, correlation=likeness),
+        }
+
+    def _packed(self, values: np.ndarray) -> np.ndarray:
+        packed = values.take(self.cells).astype(np.float64, copy=False)
+        packed[self.padding] = np.nan
+        return packed
+
+    def _returns(self, horizon: int, lag: int) -> np.ndarray:
+        delay = self.holding.delay + lag
+        returns = self._packed(self.panel.forward_returns(horizon, self.holding.price, delay))
+        returns[-(delay + horizon) :] = np.nan
+        return returns
+
+    def _measure(self, factor: Ordered) -> _Measured:
+        known = factor.values < np.inf
+        counts = known.sum(axis=1, keepdims=True)
+        coverage = counts.sum() / max(np.count_nonzero(~self.padding), 1)
+        varies = np.any(known & (factor.below > 0))
+        returns, later = self.returns, self.later
+        if not varies:  # Its figures would be zeros that look like measurements.
+            factor = ordered(np.full(known.shape, np.nan))
+        ics = [correlations(factor, outcome) for outcome in later]
+        ic, rank_ic = ics[self.points.index((self.holding.horizon, 0))]
+        layers, turnover = layer_returns(factor, returns, self.stocks, len(self.panel.symbols))
+        spread = layers[:, -1] - layers[:, 0]
+        mean = np.nansum(returns * known, axis=1) / np.maximum(np.sum(known & ~np.isnan(returns), axis=1), 1)
+        flags = {"empty": not coverage, "constant": not varies, "sparse": coverage < SPARSE_BELOW}
+        figures = {
+            "flag": next((flag for flag, applies in flags.items() if applies), None),
+            "coverage": float(coverage),
+            **ic_figures("ic", ic, self.holding.horizon),
+            **ic_figures("rank_ic", rank_ic, self.holding.horizon),
+            "spread": known_mean(spread),
+            "turnover": known_mean(turnover),
+        }
+        days = self.sampled
+        ranks = (factor.below[days] + factor.upto[days]) / np.maximum(counts[days], 1) - 1
+        return _Measured(
+            figures,
+            {"ic": ic, "rank_ic": rank_ic, "spread": spread},
+            [known_mean(ranked) for _, ranked in ics],
+            [known_mean(layer - mean) for layer in layers.T],
+            np.where(known[days] & varies, ranks, np.nan).astype(np.float32).ravel(),
+        )
+
+
+def _likeness(ranks: np.ndarray) -> np.ndarray:
+    """The correlation of each pair of rows, over the places where both have a value."""
+    present, ranks = (~np.isnan(ranks)).astype(np.float32), np.nan_to_num(ranks)
+    squares = (np.square(ranks) @ present.T).astype(np.float64)
+    return (ranks @ ranks.T / np.sqrt(np.where(squares * squares.T > 0, squares * squares.T, np.nan))).clip(-1, 1)
+
+
+def _clusters(likeness: np.ndarray, strength: np.ndarray) -> np.ndarray:
+    """From the strongest down, a factor joins the leader that it is most like, of either sign, or else leads anew."""
+    clusters, leaders = np.zeros(len(strength), np.int64), []
+    for factor in np.argsort(-strength, kind="stable"):
+        closeness = np.nan_to_num(np.abs(likeness[factor, leaders]))
+        if closeness.max(initial=0) >= CLUSTER_CORRELATION:
+            clusters[factor] = closeness.argmax() + 1
+        else:
+            leaders.append(factor)
+            clusters[factor] = len(leaders)
+    return clusters

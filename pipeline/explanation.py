@@ -1,0 +1,164 @@
+"""Why the models scored as they did. Whatever needs a fitted model goes through the cache."""
+
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from resgat.data.panel import Panel
+from resgat.factors.statistics import correlations, known_mean, ordered
+from resgat.models.catalogue import ENSEMBLE, find_model
+from resgat.models.explanation import contributions
+from resgat.pipeline.cache import Cache, code_key, key_of
+from resgat.pipeline.naming import Names
+from resgat.pipeline.scoring import Scored
+
+SAMPLED_STOCKS, TOP_HOLDINGS, ATTENTION_DAYS = 64, 10, 24
+Arrays = dict[str, Any]
+
+
+class Explanation:
+    """Days are positions in the panel's dates."""
+
+    def __init__(self, panel: Panel, scored: Scored, days: int, store: Cache) -> None:
+        assert scored.fitted and scored.dataset
+        self.panel, self.scored, self.store = panel, scored, store
+        self.fitted: Callable[[str, int], Any] = cache(scored.fitted)
+        self.dataset, self.days = scored.dataset, self._spaced(days)
+        self.known: dict[str, Arrays] = {}
+
+    def tables(self, headline: str, holdings: list[str], names: Names) -> Iterator[tuple[str, pl.DataFrame]]:
+        """`holdings` are those of the model `headline` at the last close, largest first."""
+        if not self.days:
+            return
+        for model in self.scored.scores:
+            yield "importance", self._importance(model)
+            if self._is_network(model):
+                yield from self._inside(model, names)
+        day = self.scored.days[-1]
+        stocks = [stock for stock in map(self.panel.symbols.index, holdings) if self.panel.peers[day, stock]]
+        if stocks:
+            factors, values, parts = self._parts(headline, day, top := np.sort(stocks[:TOP_HOLDINGS]))
+            rows = self.panel.table(np.full(parts.size, day), top.repeat(len(factors)), value=values.ravel())
+            rows.insert_column(2, pl.Series("factor", np.tile(factors, len(top))))
+            yield "contributions", rows.with_columns(contribution=parts.ravel(), model=pl.lit(headline))
+
+    def _spaced(self, count: int) -> list[int]:
+        """So many days with stocks to compare, evenly from the last one back."""
+        days = [day for day in self.scored.days if self.panel.peers[day].sum() > 1]
+        return sorted({days[int(place)] for place in np.linspace(len(days) - 1, 0, count)}) if days else []
+
+    def _importance(self, model: str) -> pl.DataFrame:
+        values, parts = [], []
+        for day in self.days:
+            stocks = np.random.default_rng(day).permutation(np.flatnonzero(self.panel.peers[day]))[:SAMPLED_STOCKS]
+            factors, value, part = self._parts(model, day, np.sort(stocks))
+            values.append(value)
+            parts.append(part)
+        moved, along = np.abs(np.vstack(parts)).sum(axis=0), np.sum(np.vstack(parts) * np.sign(np.vstack(values)), 0)
+        figures = {"share": moved / (moved.sum() or np.nan), "direction": along / np.where(moved, moved, np.nan)}
+        return pl.DataFrame({"model": model, "factor": factors} | figures, nan_to_null=True)
+
+    def _parts(self, model: str, day: int, stocks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The factors' names, and as `[stock, factor]` their values and contributions, in the day's deviations."""
+        place = day - self.scored.days.start
+        if model == ENSEMBLE:
+            members = [(weights[place], *self._parts(name, day, stocks)) for name, weights in self._members()]
+            return members[0][1], members[0][2], np.sum([weight * parts for weight, _, _, parts in members], axis=0)
+        shipped = model in self.scored.keys
+        # A network or a user's model may compare a day's stocks, so it is shown them all.
+        shown = stocks if shipped and not self._is_network(model) else np.flatnonzero(self.panel.peers[day])
+
+        def measure() -> Arrays:
+            samples = self.dataset().samples(range(day, day + 1), labelled=False)
+            rows, x = np.searchsorted(samples.stock, shown), samples.x.astype(np.float64)
+            parts = contributions(self._predictor(model, day), samples, rows, batched=shipped)
+            values = (x[rows] - x.mean(axis=0)) / np.where(np.ptp(x, axis=0), x.std(axis=0), np.inf)
+            return {"factors": self.dataset().features.names, "values": values, "parts": parts}
+
+        found, scores = self._stored("contributions", model, measure, day, shown.tolist()), self.scored.scores[model]
+        rows, scored = np.searchsorted(shown, stocks), scores[place][~np.isnan(scores[place])]
+        deviation = scored.std() if len(scored) and np.ptp(scored) else np.inf
+        return np.array(found["factors"]), found["values"][rows], found["parts"][rows] / deviation
+
+    def _members(self) -> list[tuple[str, np.ndarray]]:
+        return list(self.scored.ensemble_weights.items())
+
+    def _inside(self, model: str, names: Names) -> Iterator[tuple[str, pl.DataFrame]]:
+        found = self._stored("inspection", model, lambda: self._seeds(model) | self._attention(model))
+        dates = self.panel.dates[self.scored.days.start : self.scored.days.stop]
+        table = partial(pl.DataFrame, nan_to_null=True)
+        yield "seeds", table({"model": model, "seed": np.arange(len(found["seeds"])), "rank_ic": found["seeds"]})
+        if "shared_ic" in found:
+            columns = {key: found[key] for key in ("shared_ic", "own_ic", "shared_share")}
+            yield "branches", table({"date": dates, "model": model} | columns)
+        if "attention" in found:
+            rows = table(found["attention"], ["industry", "source", "weight", "even", "stocks"], orient="row")
+            named = pl.col("industry", "source").cast(int).replace_strict(names.industries, default=None)
+            yield "attention", rows.select(pl.lit(model).alias("model"), named.cast(str), "weight", "even", "stocks")
+
+    def _seeds(self, model: str) -> Arrays:
+        from resgat.models.inspection import scores_by_seed
+
+        grids = None
+        for number, fold in enumerate(self.scored.folds):
+            samples = self.dataset().samples(fold.test, labelled=False)
+            if len(samples.x):
+                seeds, shared = scores_by_seed(self.fitted(model, number), samples)
+                layers = [*seeds] if shared is None else [*seeds, shared.mean(axis=0), (seeds - shared).mean(axis=0)]
+                grids = np.full((len(layers), *self.scored.returns.shape), np.nan) if grids is None else grids
+                grids[:, samples.day - self.scored.days.start, samples.stock] = layers
+        assert grids is not None
+        returns = ordered(self.scored.returns)
+        ics = [correlations(ordered(grid), returns)[1] for grid in grids]
+        found = {"seeds": np.array([known_mean(ic) for ic in ics[: len(seeds)]])}
+        if shared is None:
+            return found
+        return found | {"shared_ic": ics[-2], "own_ic": ics[-1], "shared_share": _share_of_variance(*grids[-2:])}
+
+    def _attention(self, model: str) -> Arrays:
+        """A row for each pair of industries: the mean share of attention, the source's share of stocks, and a count."""
+        from resgat.models.inspection import attention_to_groups, is_linked
+
+        days = self._spaced(ATTENTION_DAYS)
+        codes = np.unique(self.panel.industries[days][self.panel.peers[days]])
+        if not is_linked(self.fitted(model, 0)) or len(codes) < 2:
+            return {}
+        paid, even, heard = np.zeros((len(codes), len(codes))), np.zeros((len(codes), len(codes))), np.zeros(len(codes))
+        for day in days:
+            samples = self.dataset().samples(range(day, day + 1), labelled=False)
+            groups = np.searchsorted(codes, self.panel.industries[day, samples.stock])
+            listeners, weights = attention_to_groups(self._predictor(model, day), samples, groups)
+            counts = np.bincount(groups[listeners], minlength=len(codes))
+            np.add.at(paid[:, : weights.shape[1]], groups[listeners], weights)
+            even += np.outer(counts, np.bincount(groups, minlength=len(codes)) / len(groups))
+            heard += counts
+        listener, source = np.nonzero(even)
+        means = (sums[listener, source] / heard[listener] for sums in (paid, even))
+        return {"attention": np.column_stack([codes[listener], codes[source], *means, heard[listener] / len(days)])}
+
+    def _is_network(self, model: str) -> bool:
+        return model in self.scored.keys and find_model(model).section == "network"
+
+    def _predictor(self, model: str, day: int) -> Any:
+        return self.fitted(model, next(n for n, fold in enumerate(self.scored.folds) if day in fold.test))
+
+    def _stored(self, stage: str, model: str, measure: Callable[[], Arrays], *inputs: object) -> Arrays:
+        """A user's model has no key, and is measured once in every run."""
+        key = key_of(stage, model, self.scored.keys.get(model), inputs, code_key("models", "pipeline"))
+        if model not in self.scored.keys:
+            self.known[key] = self.known.get(key) or measure()
+            return self.known[key]
+        entry = self.store.entry(stage, key, lambda folder: np.savez(folder / "arrays.npz", **measure()))
+        with np.load(entry / "arrays.npz") as arrays:
+            return dict(arrays)
+
+
+def _share_of_variance(shared: np.ndarray, own: np.ndarray) -> np.ndarray:
+    """Each day's covariance of the shared return with the score, over the score's variance."""
+    score = shared + own
+    centred = score - np.nansum(score, axis=1, keepdims=True) / np.maximum(np.isfinite(score).sum(1, keepdims=True), 1)
+    variance = np.nansum(np.square(centred), axis=1)
+    return np.nansum(centred * shared, axis=1) / np.where(variance > 0, variance, np.nan)

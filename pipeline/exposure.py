@@ -1,0 +1,88 @@
+"""What a portfolio held beyond its universe, by style and industry, and what each of those bets returned."""
+
+import numpy as np
+import polars as pl
+
+from resgat.allocation.risk import STYLES, estimate_risk
+from resgat.backtest.benchmarks import universe_returns, universe_weights
+from resgat.backtest.ledger import position_values
+from resgat.backtest.portfolio import Portfolio
+from resgat.data.arrays import centred_ranks
+from resgat.pipeline.naming import Names
+
+STYLE_DAYS = 5
+"""Styles and industries are renewed this often."""
+MIN_STOCKS = 30
+"""With fewer, the styles and industries would explain any return."""
+KINDS = ["style", "industry", "market", "selection", "timing", "costs"]
+
+
+class Exposure:
+    def __init__(self, portfolio: Portfolio, names: Names) -> None:
+        self.portfolio, self.venue, self.names = portfolio, portfolio.venue, names
+        self.shares = portfolio.details()["shares"]
+        self.universe = universe_weights(self.venue)
+
+    def positions(self, scores: np.ndarray) -> pl.DataFrame:
+        """The holdings at the last close, largest first, with the percentile of each one's last score."""
+        panel, tape, day = self.venue.panel, self.venue.tape, self.venue.days[-1]
+        values = position_values(self.shares[-1:], tape.close[-1:], tape.written_down[-1:])[0]
+        held, account = np.flatnonzero(self.shares[-1]), self.portfolio.track.value[-1]
+        return panel.table(
+            np.full(len(held), day),
+            held,
+            name=pl.Series([self.names.stocks.get(panel.symbols[stock]) for stock in held], dtype=pl.String),
+            industry=self._industries(panel.industries[day, held]),
+            weight=values[held] / (account if account > 0 else np.nan),
+            universe_weight=self.universe[-1, held],
+            score_percentile=centred_ranks(scores)[held] + 0.5,
+        ).sort(pl.col("weight").abs(), "symbol", descending=[True, False])
+
+    def by_day(self) -> pl.DataFrame | None:
+        """Each day's active exposures and their contributions, which add up to its excess return after costs."""
+        venue, portfolio, tape = self.venue, self.portfolio, self.venue.tape
+        if np.median(np.count_nonzero(self.universe, axis=1)) < MIN_STOCKS:
+            return None
+        # The shares held at each close are taken as bought at the close before. `timing` is what that leaves out.
+        values = position_values(self.shares[1:], tape.close[:-1] / tape.rights[1:], tape.written_down[:-1])
+        weights = values * portfolio.share_of_value(np.ones(len(venue.days)))[:, None]
+        active, market = weights - self.universe[:-1], universe_returns(venue)
+        returns = np.nan_to_num(venue.panel.returns[venue.days.start + 1 : venue.days.stop])
+        parts, selection = [], np.empty(len(market))
+        for start in range(0, len(market), STYLE_DAYS):
+            days, known_on = slice(start, start + STYLE_DAYS), venue.days[start]
+            stocks = np.flatnonzero(((weights[days] != 0) | (self.universe[:-1][days] != 0)).any(axis=0))
+            selection[days] = 0.0
+            if not len(stocks):
+                continue
+            loadings = estimate_risk(venue.panel, known_on, stocks).exposures
+            beyond = returns[days, stocks] - market[days, None]
+            factors = beyond @ loadings @ np.linalg.pinv(loadings.T @ loadings, hermitian=True)
+            selection[days] = np.sum(active[days, stocks] * (beyond - factors @ loadings.T), axis=1)
+            exposures, codes = active[days, stocks] @ loadings, np.unique(venue.panel.industries[known_on, stocks])
+            names = pl.concat([pl.Series(STYLES), self._industries(codes)])
+            kinds = ["style"] * len(STYLES) + ["industry"] * len(codes)
+            parts.append(self._rows(days, kinds, names, exposures, exposures * factors))
+        invested, unmeasured = active.sum(axis=1), np.full(len(market), np.nan)
+        timing = portfolio.gross_returns - np.sum(weights * returns, axis=1)
+        rest = np.column_stack([invested * market, selection, timing, portfolio.returns - portfolio.gross_returns])
+        nameless = pl.Series([None] * rest.shape[1], dtype=pl.String)
+        parts.append(self._rows(slice(None), KINDS[2:], nameless, np.column_stack([invested, *[unmeasured] * 3]), rest))
+        return pl.concat(parts).sort("date", maintain_order=True)
+
+    def _industries(self, codes: np.ndarray) -> pl.Series:
+        return pl.Series([self.names.industries.get(code) for code in codes.tolist()], dtype=pl.String)
+
+    def _rows(
+        self, days: slice, kinds: list[str], names: pl.Series, exposures: np.ndarray, contributions: np.ndarray
+    ) -> pl.DataFrame:
+        dates, column = self.venue.dates[1:][days], np.arange(exposures.size) % len(kinds)
+        labels = {"date": dates.repeat(len(kinds)), "kind": pl.Series(kinds)[column], "name": names[column]}
+        values = {"exposure": exposures.ravel(), "contribution": contributions.ravel()}
+        return pl.DataFrame(labels | values, nan_to_null=True)
+
+
+def attribution(exposures: pl.DataFrame, periods: float) -> dict[str, float]:
+    """Annual excess return by kind."""
+    years = exposures["date"].n_unique() / periods
+    return {kind: float(exposures.filter(kind=kind)["contribution"].sum()) / years for kind in KINDS}

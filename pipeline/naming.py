@@ -1,0 +1,37 @@
+"""What stocks and industries are called. The panel has only symbols and codes."""
+
+import json
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+
+from resgat.backtest.tape import Venue
+from resgat.data.folder import LEVELS, read_folder
+from resgat.data.simulation import simulate
+from resgat.pipeline.cache import Cache
+from resgat.pipeline.config import Config
+
+
+class Names(NamedTuple):
+    stocks: dict[str, str]
+    """By symbol, as of the last day of the test."""
+    industries: dict[int, str]
+    """By code. The unclassified have none."""
+
+
+def names_of(venue: Venue, config: Config, cache: Cache, key: str) -> Names:
+    """`key` identifies the data and the days."""
+
+    def write(folder: Path) -> None:
+        bars = (read_folder(config.data) if config.data else simulate(config.simulation).data).bars
+        bars = bars.filter(pl.col("date") <= venue.dates[-1].item(), pl.col("symbol").is_in(venue.panel.symbols))
+        stocks, industries = [], []
+        if "name" in bars.columns:
+            stocks = bars.drop_nulls("name").group_by("symbol").agg(pl.col("name").sort_by("date").last()).rows()
+        for level in set(LEVELS) & set(bars.columns):
+            rows, day, stock = venue.panel.locate(bars.select("date", "symbol", level).drop_nulls().unique(level))
+            industries += zip(venue.panel.groups[level][day, stock].tolist(), rows[level], strict=True)
+        (folder / "names.json").write_text(json.dumps([stocks, industries]), encoding="utf-8")
+
+    return Names(*map(dict, json.loads((cache.entry("names", key, write) / "names.json").read_bytes())))

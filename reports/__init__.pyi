@@ -1,0 +1,1 @@
+from .remaking import report as report

@@ -1,0 +1,35 @@
+"""Every allocator on every model."""
+
+from collections.abc import Iterator
+
+from resgat.reports import plots
+from resgat.reports.blocks import Block, block, chart, figures
+from resgat.reports.columns import PORTFOLIO
+from resgat.reports.language import tr
+from resgat.reports.plots import Plot
+from resgat.reports.stored import StoredRun
+from resgat.reports.summary import benchmarks
+
+
+def allocators(run: StoredRun) -> Iterator[Block]:
+    yield block("section", tr("Allocators"))
+    if len(run.allocators) > 1:
+        curves = {name: plots.relative(run.nav(f"{run.model}/{name}")) for name in run.allocators}
+        title = tr("NAV after costs, relative to the universe, on {model}", model=run.model)
+        yield chart(plots.lines([Plot(title, plots.by_name(curves), percent=True)], 1, 2.0), "nav.parquet")
+    for allocator in run.allocators:
+        rows = {model: run.metrics["portfolios"][f"{model}/{allocator}"] for model in run.models}
+        marked = run.model * (run.headline == f"{run.model}/{allocator}")
+        yield block("heading", tr("Allocator {allocator}, after costs", allocator=allocator))
+        yield figures(tr("Model"), PORTFOLIO, rows | benchmarks(run) if allocator == run.allocator else rows, marked)
+        if allocator == "optimizer":
+            lifted, held = (sum(row["outcomes"][key] for row in rows.values()) for key in ("turnover_lifted", "held"))
+            yield block(
+                "note",
+                tr(
+                    "Over all models, {lifted} rebalances met the other bounds only by exceeding the one on turnover, "
+                    "and {held} had no solution and kept their holdings.",
+                    lifted=lifted,
+                    held=held,
+                ),
+            )

@@ -1,0 +1,93 @@
+"""The headline's bets on styles and industries, and what they returned."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import polars as pl
+
+from resgat.backtest.statistics import periods_a_year
+from resgat.reports import plots
+from resgat.reports.blocks import Block, bars, block, chart, figures, table
+from resgat.reports.formats import number, percent
+from resgat.reports.language import tr
+from resgat.reports.plots import Plot
+from resgat.reports.stored import StoredRun
+
+KINDS = {
+    "style": "Styles",
+    "industry": "Industries",
+    "market": "Cash and leverage",
+    "selection": "Stock selection",
+    "timing": "Fills and write-downs",
+    "costs": "Costs",
+}
+STYLES = {
+    "size": "Size",
+    "beta": "Beta",
+    "volatility": "Own volatility",
+    "momentum": "Momentum",
+    "reversal": "Last month's return",
+    "liquidity": "Share turnover",
+}
+LISTED_INDUSTRIES, MEAN_DAYS = 32, 20
+fine = partial(percent, digits=2)
+
+
+def exposure(run: StoredRun) -> Iterator[Block]:
+    if not run.has("exposures"):
+        return
+    rows, dates = run.table("exposures", portfolio=run.headline), run.nav()["date"]
+    years = (len(dates) - 1) / periods_a_year(dates.to_numpy())
+    yield block("section", tr("Exposure and attribution"))
+    columns = {key: (title, fine) for key, title in (KINDS | {"net": "Annual excess"}).items()}
+    yield figures("", columns, {run.headline: run.figures["attribution"] | {"net": run.figures["annual_excess"]}})
+    yield block(
+        "note",
+        tr(
+            "Each day's returns are regressed on six styles and the industries; stock selection is the rest. "
+            "Fills are what trading at the fill price, and not at the close before it, gained or lost."
+        ),
+    )
+    daily = rows.group_by("kind", "date", maintain_order=True).agg(pl.col("contribution").sum())
+    curves = {
+        tr(title): ((own := daily.filter(kind=kind))["date"], own["contribution"].cum_sum())
+        for kind, title in KINDS.items()
+    }
+    plot = Plot(tr("Excess return by source, summed over the days"), plots.by_name(curves), percent=True)
+    yield chart(plots.lines([plot], 1, 1.9), "exposures.parquet")
+
+    means = rows.group_by("kind", "name", maintain_order=True).agg(
+        mean=pl.col("exposure").sum() / (len(dates) - 1),
+        last=pl.col("exposure").filter(pl.col("date") == dates[-1]).sum(),
+        annual=pl.col("contribution").sum() / years,
+    )
+    styles = {name: rows.filter(kind="style", name=name) for name in STYLES}
+    curves = {
+        tr(STYLES[name]): (own["date"], own["exposure"].rolling_mean(MEAN_DAYS, min_samples=1))
+        for name, own in styles.items()
+    }
+    title = tr("Style exposure beyond the universe, in deviations, mean of {n} days", n=MEAN_DAYS)
+    plot = Plot(title, plots.by_name(curves))
+    yield chart(plots.lines([plot], 1, 1.9), "exposures.parquet")
+    own = means.filter(kind="style")
+    cells = [tr(STYLES[name]) for name in own["name"]], bars(own["mean"].to_list(), number)
+    head = [tr("Style"), tr("Mean exposure"), tr("On the last day"), tr("Return a year")]
+    yield table(
+        head, zip(*cells, bars(own["last"].to_list(), number), bars(own["annual"].to_list(), fine), strict=True)
+    )
+    yield from _industries(means.filter(kind="industry"))
+
+
+def _industries(means: pl.DataFrame) -> Iterator[Block]:
+    if means.height < 2:
+        return
+    means = means.drop("kind").with_columns(pl.col("name").fill_null(tr("Unclassified")))
+    means = means.sort(pl.col("mean").abs(), descending=True)
+    shown = means.head(LISTED_INDUSTRIES).sort("mean", descending=True)
+    if means.height > LISTED_INDUSTRIES:
+        rest = means.tail(-LISTED_INDUSTRIES)
+        shown = shown.vstack(rest.sum().with_columns(name=pl.lit(tr("The other {n}", n=rest.height))))
+    head = [tr("Industry"), tr("Mean weight beyond the universe"), tr("On the last day"), tr("Return a year")]
+    cells = (bars(shown[column].to_list(), fine) for column in ("mean", "last", "annual"))
+    yield block("heading", tr("Bets on industries"))
+    yield table(head, zip(shown["name"], *cells, strict=True))

@@ -1,0 +1,89 @@
+"""The models side by side."""
+
+from collections.abc import Iterator
+
+from resgat.reports import plots
+from resgat.reports.blocks import Block, block, chart, figures, table
+from resgat.reports.columns import only
+from resgat.reports.formats import number, three_places
+from resgat.reports.language import tr
+from resgat.reports.pairs import gaps_note, gaps_table, model_gap
+from resgat.reports.plots import Plot
+from resgat.reports.stored import StoredRun
+
+
+def models(run: StoredRun) -> Iterator[Block]:
+    signals, several = run.metrics["models"], len(run.models) > 1
+    yield block("section", tr("Models"))
+    rows = {model: run.metrics["portfolios"][f"{model}/{run.allocator}"] | signals[model] for model in run.models}
+    columns = only("ic", "rank_ic", "rank_icir", "rank_ic_t", "spread_gross", "spread_net")
+    yield figures(tr("Model"), {**columns, **only("annual_excess", "information_ratio")}, rows, run.model * several)
+    yield block(
+        "note",
+        tr(
+            "The t-statistic is Newey-West's. The spread is the top decile less the bottom one, a year. "
+            "Excess and IR are after costs, under the allocator {allocator}.",
+            allocator=run.allocator,
+        ),
+    )
+    if several:
+        curves = {model: plots.relative(run.nav(f"{model}/{run.allocator}")) for model in run.models}
+        title = tr("NAV after costs, relative to the universe, under {allocator}", allocator=run.allocator)
+        yield chart(plots.lines([Plot(title, plots.by_name(curves), percent=True)], 1, 2.3), "nav.parquet")
+        yield from _pairs(run)
+    yield from _edges(run)
+    yield from _seeds(run)
+
+
+def _pairs(run: StoredRun) -> Iterator[Block]:
+    """The headline's model against each other one, and each against ridge."""
+    pairs = [(run.model, other) for other in run.models if other != run.model]
+    if "ridge" in run.models and run.model != "ridge":
+        pairs += [(model, "ridge") for model in run.models if model not in (run.model, "ridge")]
+    yield block("heading", tr("Paired tests, on the same days"))
+    yield gaps_table({pair: model_gap(run, *pair) for pair in pairs})
+    yield block("note", gaps_note())
+
+
+def _edges(run: StoredRun) -> Iterator[Block]:
+    """Each graph model beside the same network without edges, if that was run."""
+    twins = {model: f"{model.partition('-')[0]}-none" for model in run.models}
+    portfolios = run.metrics["portfolios"]
+    rows = [
+        [
+            model,
+            *(three_places(run.metrics["models"][name]["rank_ic"]) for name in (model, twin)),
+            *(number(portfolios[f"{name}/{run.allocator}"]["information_ratio"]) for name in (model, twin)),
+        ]
+        for model, twin in twins.items()
+        if twin in run.models and twin != model
+    ]
+    if rows:
+        yield block("heading", tr("What the edges add"))
+        yield table([tr("Model"), "Rank IC", tr("Without edges"), tr("IR"), tr("Without edges")], rows)
+
+
+def _seeds(run: StoredRun) -> Iterator[Block]:
+    found = run.table("seeds").partition_by("model") if run.has("seeds") else []
+    rows = {
+        (model := seeds["model"][0]): {
+            "seeds": seeds.height,
+            "low": seeds["rank_ic"].min(),
+            "high": seeds["rank_ic"].max(),
+            "rank_ic": run.metrics["models"][model]["rank_ic"],
+        }
+        for seeds in found
+        if seeds.height > 1
+    }
+    if rows:
+        columns = {"seeds": ("Seeds", str), "low": ("Worst seed", three_places), "high": ("Best seed", three_places)}
+        yield block("heading", tr("Rank IC by seed"))
+        yield figures(tr("Model"), {**columns, "rank_ic": ("Their mean score", three_places)}, rows)
+    if "scores" not in run.config:
+        yield block(
+            "note",
+            tr(
+                "A network averages the scores of its seeds; other models have one. For the spread of whole runs, "
+                "repeat this one with other values of seed, and give the folders to resgat report."
+            ),
+        )

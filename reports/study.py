@@ -1,0 +1,177 @@
+"""A factor study's report, from its folder alone."""
+
+from collections.abc import Iterator
+from functools import partial
+from statistics import NormalDist
+
+import polars as pl
+
+from resgat.factors.study import CLUSTER_CORRELATION, SPARSE_BELOW
+from resgat.reports import ic, plots, protocol
+from resgat.reports.blocks import Block, Columns, block, bullets, cards, chart, figures, heat, table
+from resgat.reports.columns import only
+from resgat.reports.formats import number, percent, three_places, whole
+from resgat.reports.language import listed, tr
+from resgat.reports.provenance import findings, provenance
+from resgat.reports.stored import StoredStudy
+
+LEADERS, DRAWN, COMPARED = 12, 6, 30
+FALSE_ALARMS = 0.05
+FLAGS = {"empty": "Empty", "constant": "Constant", "sparse": "Sparse"}
+COLUMNS: Columns = {
+    "coverage": ("Coverage", partial(percent, digits=0)),
+    **only("ic", "rank_ic", "rank_icir", "rank_ic_t"),
+    "spread": ("Decile spread", partial(percent, digits=2)),
+    "turnover": ("Daily turnover", partial(percent, digits=0)),
+    "cluster": ("Cluster", str),
+}
+
+
+def study_pages(study: StoredStudy) -> Iterator[Block]:
+    leaders = study.factors.drop_nulls("rank_ic").unique("cluster", keep="first", maintain_order=True).head(LEADERS)
+    yield from _summary(study, leaders)
+    yield from _method(study)
+    if leaders.height:
+        yield from _leaders(study, leaders["factor"].to_list())
+        yield from _clusters(study)
+    for section in (_every_factor, findings, provenance):
+        yield from section(study)
+
+
+def _rows(factors: pl.DataFrame) -> dict[str, dict]:
+    return {row["factor"]: row for row in factors.iter_rows(named=True)}
+
+
+def _daily(study: StoredStudy, names: list[str]) -> dict[str, pl.DataFrame]:
+    """Numbered, since a legend would drop a name that starts with an underscore."""
+    return {
+        f"{n}. {name}": study.table("factor_ic", factor=name).drop_nulls("rank_ic") for n, name in enumerate(names, 1)
+    }
+
+
+def _summary(study: StoredStudy, leaders: pl.DataFrame) -> Iterator[Block]:
+    factors = study.factors
+    measured, dates = factors.drop_nulls("rank_ic"), study.table("factor_ic", factor=factors["factor"][0])["date"]
+    bar = NormalDist().inv_cdf(1 - FALSE_ALARMS / 2 / max(measured.height, 1))
+    clear, flagged = measured.filter(pl.col("rank_ic_t").abs() > bar), factors.drop_nulls("flag")
+    yield block("page", study.title)
+    yield block(
+        "lead",
+        tr(
+            "Each factor on its own, before preprocessing and costs, from {first} to {last}: {days} days.",
+            first=dates[0],
+            last=dates[-1],
+            days=whole(len(dates)),
+        ),
+    )
+    yield cards(
+        [
+            (tr("Factors"), whole(factors.height), tr("{n} could be measured", n=measured.height)),
+            (tr("Beyond chance"), whole(clear.height), tr("t-statistic beyond {bar}", bar=number(bar, 1))),
+            (
+                tr("Clusters"),
+                whole(measured["cluster"].n_unique()),
+                tr("correlation of {r} or more", r=CLUSTER_CORRELATION),
+            ),
+            (tr("Flagged"), whole(flagged.height), tr("empty, constant or sparse")),
+        ]
+    )
+    found = [
+        tr(
+            "The bar for chance allows for the number of factors tried. Clusters among those that pass it: {n}.",
+            n=clear["cluster"].n_unique(),
+        )
+        if clear.height
+        else tr("No factor's Rank IC can be told from zero, given the number tried."),
+        tr(
+            "These figures are in sample. Choosing factors on days that a backtest then tests flatters it: "
+            "set report.study_end to a day before the test."
+        ),
+        *(shown for english, shown in study.findings.items() if "flatter" in english),
+    ]
+    for flag, title in FLAGS.items():
+        if names := flagged.filter(flag=flag)["factor"].to_list():
+            more = [tr("{n} more", n=len(names) - DRAWN)] * (len(names) > DRAWN)
+            found.append(tr("{flag}: {names}.", flag=tr(title), names=listed(names[:DRAWN] + more)))
+    yield bullets(found)
+    if leaders.height:
+        yield block("heading", tr("The strongest factor of each of the strongest clusters, by Rank ICIR"))
+        yield figures(tr("Factor"), COLUMNS, _rows(leaders))
+        yield chart(ic.cumulative(_daily(study, leaders["factor"].head(DRAWN).to_list())), "factor_ic.parquet")
+
+
+def _method(study: StoredStudy) -> Iterator[Block]:
+    rows = {
+        tr("Data"): protocol.data(study),
+        tr("Factors"): protocol.factors(study, study.factors.height),
+        "IC": protocol.judged_on(study),
+        tr("Coverage"): tr("The share of the members that traded for which the factor has a value."),
+        tr("Decile spread"): tr("The top decile's mean return less the bottom one's, over {n} days.", n=study.horizon),
+        tr("Daily turnover"): tr("The share of those two deciles that is replaced from one day to the next."),
+        tr("Flags"): tr(
+            "Empty: no value at all. Constant: never differs between stocks. Sparse: coverage below {share}.",
+            share=percent(SPARSE_BELOW, 0),
+        ),
+    }
+    yield block("section", tr("Method"))
+    yield table([tr("Term"), tr("Meaning")], rows.items(), prose=True)
+    if formulas := study.config["factors"]["formulas"]:
+        yield block("heading", tr("Your formulas"))
+        yield table([tr("Factor"), tr("Formula")], formulas.items(), prose=True)
+
+
+def _leaders(study: StoredStudy, names: list[str]) -> Iterator[Block]:
+    daily = _daily(study, names)
+    numbered = dict(zip(daily, names, strict=True))
+    yield block("section", tr("The strongest factors"))
+    yield from ic.by_year(tr("Factor"), daily)
+    yield block("heading", tr("Decay"))
+    points = {label: study.table("factor_decay", factor=name) for label, name in numbered.items()}
+    yield from ic.decay(tr("Factor"), points, study.horizon, "factor_decay.parquet", DRAWN)
+    layers = {
+        label: {f"D{layer}": excess for _, layer, excess in study.table("factor_deciles", factor=name).rows()}
+        for label, name in numbered.items()
+    }
+    yield block("heading", tr("Mean return over {n} days by decile, less that of all stocks", n=study.horizon))
+    yield from heat(tr("Factor"), layers, partial(percent, digits=2))
+
+
+def _clusters(study: StoredStudy) -> Iterator[Block]:
+    measured = study.factors.drop_nulls("rank_ic")
+    if measured.height < 2:
+        return
+    names = measured.head(COMPARED).sort("cluster", maintain_order=True)["factor"].to_list()
+    pairs = study.table("factor_correlations").filter(pl.col("factor").is_in(names), pl.col("other").is_in(names))
+    square = (
+        pairs.sort(pl.col("factor", "other").cast(pl.Enum(names)))["correlation"].to_numpy().reshape(len(names), -1)
+    )
+    title = tr("Rank correlation of the {n} strongest factors, by cluster", n=len(names))
+    yield block("section", tr("Clusters"))
+    yield chart(plots.matrix(title, square, names, 1, "{x:.1f}"), "factor_correlations.parquet")
+    yield block(
+        "note",
+        tr(
+            "From the strongest down, a factor joins the cluster whose first factor it is most like, if their "
+            "correlation is {r} or more of either sign. Otherwise it starts a new one.",
+            r=CLUSTER_CORRELATION,
+        ),
+    )
+    groups = measured.group_by("cluster").agg("factor").filter(pl.col("factor").list.len() > 1).sort("cluster")
+    if groups.height:
+        rows = [[cluster, listed(members)] for cluster, members in groups.rows()]
+        yield table([tr("Cluster"), tr("Factors")], rows, prose=True)
+
+
+def _every_factor(study: StoredStudy) -> Iterator[Block]:
+    decay = study.table("factor_decay")
+    late = decay.filter(lag=1).select("factor", late="rank_ic")
+    long = decay.filter(lag=0, horizon=20).select("factor", long="rank_ic")
+    factors = study.factors.join(late, "factor", maintain_order="left").join(long, "factor", maintain_order="left")
+    columns: Columns = {
+        **COLUMNS,
+        "late": ("Rank IC, a day late", three_places),
+        "long": ("Rank IC, 20 days", three_places),
+        "flag": ("Flag", lambda flag: tr(FLAGS[flag]) if flag else ""),
+    }
+    yield block("section", tr("Every factor"))
+    yield figures(tr("Factor"), columns, _rows(factors))

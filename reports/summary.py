@@ -1,0 +1,150 @@
+"""Page one, which stands alone."""
+
+from collections.abc import Iterator
+
+from resgat.reports import plots
+from resgat.reports.blocks import Block, block, bullets, cards, chart, figures
+from resgat.reports.charts import pen
+from resgat.reports.columns import only
+from resgat.reports.formats import percent, span, three_places, whole
+from resgat.reports.language import sentences, tr
+from resgat.reports.pairs import model_gap, side
+from resgat.reports.plots import INDEX, UNIVERSE, Line, Plot
+from resgat.reports.reinforcement import verdict
+from resgat.reports.stored import StoredRun
+
+
+def summary(run: StoredRun) -> Iterator[Block]:
+    nav, signal = run.nav(), run.metrics["models"][run.model]
+    yield block("page", run.title)
+    yield block(
+        "lead",
+        tr(
+            "Traded on {data} from {first} to {last}: {days} days out of sample, after costs.",
+            data=run.data_name,
+            first=nav["date"][1],
+            last=nav["date"][-1],
+            days=whole(nav.height - 1),
+        ),
+    )
+    values = run.figures | {"rank_ic": signal["rank_ic"]}
+    intervals = run.figures["intervals"] | {"rank_ic": signal["rank_ic_interval"]}
+    shown = only("annual_excess", "information_ratio", "max_drawdown", "turnover", *["rank_ic"] * run.scored)
+    yield cards(
+        (tr(title), show(values[key]), tr("95%: {interval}", interval=span(intervals.get(key, [None] * 2), show)))
+        for key, (title, show) in shown.items()
+    )
+    found = [_tradable(run), _return(run), _fragility(run), _signal(run), _ridge(run), _rl(run), _data(run)]
+    yield bullets(filter(None, found))
+
+    curves = [Line(run.headline, nav["date"], nav["nav"], pen(0) | {"linewidth": 1.4})]
+    curves.append(Line(tr("Universe"), nav["date"], nav["universe"], UNIVERSE))
+    curves += [Line(tr("Index"), nav["date"], nav["benchmark"], INDEX)] * bool(nav["benchmark"].count())
+    ahead = Plot(tr("NAV relative to the universe"), [Line("", *plots.relative(nav), pen(0))], percent=True)
+    yield chart(plots.lines([Plot(tr("NAV after costs"), curves), ahead], 1, 1.75), "nav.parquet")
+    rows = {run.headline: run.figures} | benchmarks(run)
+    yield figures("", only("final_nav", "annual_return", "sharpe", "max_drawdown"), rows, marked=run.headline)
+    yield block(
+        "note",
+        tr(
+            "The headline is named by the config, never picked on results. Excess and IR are over the universe: "
+            "the members' own total return. A price index leaves out dividends, so it is easier to beat. "
+            "Intervals are from a block bootstrap, and need 60 days."
+        ),
+    )
+
+
+def benchmarks(run: StoredRun) -> dict[str, dict]:
+    rows = {tr("Universe"): run.metrics["universe"], tr("Index"): run.metrics["benchmark"]}
+    return {name: row for name, row in rows.items() if row["final_nav"]}
+
+
+def _tradable(run: StoredRun) -> str:
+    return sentences(*run.untradable, tr("Nobody could have earned the returns below.")) if run.untradable else ""
+
+
+def _return(run: StoredRun) -> str:
+    verdicts = {
+        None: tr("The test is too short to judge the difference."),
+        0: tr("The excess return cannot be told from zero."),
+        1: tr("It beat the universe by more than chance would explain."),
+        -1: tr("It trailed the universe by more than chance would explain."),
+    }
+    own, universe = percent(run.figures["annual_return"]), percent(run.metrics["universe"]["annual_return"])
+    return sentences(
+        tr("The portfolio returned {own} a year after costs, and its universe {universe}.", own=own, universe=universe),
+        verdicts[side(run.figures["intervals"]["annual_excess"])],
+    )
+
+
+def _fragility(run: StoredRun) -> str:
+    costs, capital, parts = run.config["costs"], run.config["trading"]["capital"], []
+    if not costs["impact"] and costs["capacity_impact"]:
+        own = next(row for row in run.figures["capacity"] if row["capital"] == capital)
+        parts.append(
+            tr(
+                "These figures leave out market impact. With a square-root model of it, an account of {capital} "
+                "would have had an annual excess of {excess}.",
+                capital=whole(capital),
+                excess=percent(own["annual_excess"]),
+            )
+        )
+    if (late := run.figures.get("annual_excess_a_day_late")) is not None:
+        parts.append(tr("Trading a day late would have made the annual excess {excess}.", excess=percent(late)))
+    return sentences(*parts)
+
+
+def _signal(run: StoredRun) -> str:
+    if not run.scored:
+        return ""
+    verdicts = {
+        None: tr("The test is too short to judge the scores."),
+        0: tr("The Rank IC cannot be told from zero."),
+        1: tr("The scores ordered the returns that followed better than chance would."),
+        -1: tr("The scores ordered the returns that followed the wrong way round."),
+    }
+    outside = tr("They came from a file, and whether they look ahead cannot be checked here.")
+    return sentences(
+        verdicts[side(run.metrics["models"][run.model]["rank_ic_interval"])], outside * ("scores" in run.config)
+    )
+
+
+def _ridge(run: StoredRun) -> str:
+    model = run.foremost([name for name in run.models if name.startswith("resgat")])
+    if model is None:
+        return ""
+    if "ridge" not in run.models:
+        return tr("Ridge was not run, so nothing here shows that ResGAT beats a linear model.")
+    found = model_gap(run, model, "ridge")
+    sides = side(found.rank_ic_interval), side(found.interval)
+    verdicts = {
+        (True, True): tr("ResGAT beats ridge beyond chance."),
+        (True, False): tr("ResGAT beats ridge in Rank IC, but does not beat ridge in return beyond chance."),
+        (False, True): tr("ResGAT beats ridge in return, but does not beat ridge in Rank IC beyond chance."),
+        (False, False): tr("ResGAT does not beat ridge beyond chance."),
+    }
+    behind = found.rank_ic <= 0 and found.annual <= 0
+    return sentences(
+        tr("ResGAT does not beat ridge.") if behind else verdicts[sides[0] == 1, sides[1] == 1],
+        tr(
+            "{model} less ridge is {ic} in Rank IC ({ic_span}) and, under {allocator}, {gap} a year ({span}).",
+            model=model,
+            ic=three_places(found.rank_ic),
+            ic_span=span(found.rank_ic_interval, three_places),
+            allocator=run.allocator,
+            gap=percent(found.annual),
+            span=span(found.interval),
+        ),
+    )
+
+
+def _rl(run: StoredRun) -> str:
+    return verdict(run.config["rl"], run.metrics["portfolios"][f"{run.model}/rl"]) if "rl" in run.allocators else ""
+
+
+def _data(run: StoredRun) -> str:
+    """A finding that the returns may be flattered cannot wait for the last page."""
+    findings = run.findings
+    flattering = [shown for english, shown in findings.items() if "flatter" in english]
+    rest = tr("Findings about the data: {count}, listed at the end.", count=len(findings))
+    return sentences(*flattering[:2], rest) if findings else ""
