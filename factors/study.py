@@ -63,7 +63,8 @@ class FactorStudy:
         names, measured = list(factors), [found[position] for position in range(len(factors))]
         likeness = _likeness(np.array([factor.ranks for factor in measured]))
         summary = pl.DataFrame([factor.figures for factor in measured], schema_overrides={"flag": pl.String})
-        strength = summary["rank_icir"].abs().fill_nan(0).to_numpy()
+        summary = summary.fill_nan(None)
+        strength = summary["rank_icir"].abs().fill_null(-1).to_numpy()
         daily = {key: np.concatenate([factor.daily[key] for factor in measured]) for key in measured[0].daily}
 
         def by_factor(keys: dict[str, Any], **values: Any) -> pl.DataFrame:
@@ -71,10 +72,9 @@ class FactorStudy:
             return grid.with_columns(pl.Series(key, np.ravel(array), nan_to_null=True) for key, array in values.items())
 
         horizons, lags = zip(*self.points, strict=True)
+        cluster = pl.when(pl.col("rank_ic").is_not_null()).then(pl.Series(_clusters(likeness, strength)))
         return {
-            "factors": pl.DataFrame({"factor": names})
-            .hstack(summary.fill_nan(None))
-            .with_columns(cluster=_clusters(likeness, strength)),
+            "factors": pl.DataFrame({"factor": names}).hstack(summary).with_columns(cluster=cluster),
             "factor_ic": by_factor({"date": self.panel.dates[self.days.start : self.days.stop]}, **daily),
             "factor_decay": by_factor({"horizon": horizons, "lag": lags}, rank_ic=[f.decay for f in measured]),
             "factor_deciles": by_factor({"decile": range(1, LAYERS + 1)}, excess=[f.layers for f in measured]),
@@ -97,14 +97,14 @@ class FactorStudy:
         counts = known.sum(axis=1, keepdims=True)
         coverage = counts.sum() / max(np.count_nonzero(~self.padding), 1)
         varies = np.any(known & (factor.below > 0))
-        returns, later = self.returns, self.later
         if not varies:  # Its figures would be zeros that look like measurements.
             factor = ordered(np.full(known.shape, np.nan))
-        ics = [correlations(factor, outcome) for outcome in later]
+        ics = [correlations(factor, outcome) for outcome in self.later]
         ic, rank_ic = ics[self.points.index((self.holding.horizon, 0))]
-        layers, turnover = layer_returns(factor, returns, self.stocks, len(self.panel.symbols))
+        layers, turnover = layer_returns(factor, self.returns, self.stocks, len(self.panel.symbols))
         spread = layers[:, -1] - layers[:, 0]
-        mean = np.nansum(returns * known, axis=1) / np.maximum(np.sum(known & ~np.isnan(returns), axis=1), 1)
+        both = known & ~np.isnan(self.returns)
+        mean = np.sum(self.returns, axis=1, where=both) / np.maximum(both.sum(axis=1), 1)
         flags = {"empty": not coverage, "constant": not varies, "sparse": coverage < SPARSE_BELOW}
         figures = {
             "flag": next((flag for flag, applies in flags.items() if applies), None),

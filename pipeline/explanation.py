@@ -65,8 +65,11 @@ class Explanation:
         """The factors' names, and as `[stock, factor]` their values and contributions, in the day's deviations."""
         place = day - self.scored.days.start
         if model == ENSEMBLE:
-            members = [(weights[place], *self._parts(name, day, stocks)) for name, weights in self._members()]
-            return members[0][1], members[0][2], np.sum([weight * parts for weight, _, _, parts in members], axis=0)
+            blend = np.zeros(1)
+            for member, weights in self.scored.ensemble_weights.items():
+                factors, values, parts = self._parts(member, day, stocks)
+                blend = blend + weights[place] * parts
+            return factors, values, blend
         shipped = model in self.scored.keys
         # A network or a user's model may compare a day's stocks, so it is shown them all.
         shown = stocks if shipped and not self._is_network(model) else np.flatnonzero(self.panel.peers[day])
@@ -82,9 +85,6 @@ class Explanation:
         rows, scored = np.searchsorted(shown, stocks), scores[place][~np.isnan(scores[place])]
         deviation = scored.std() if len(scored) and np.ptp(scored) else np.inf
         return np.array(found["factors"]), found["values"][rows], found["parts"][rows] / deviation
-
-    def _members(self) -> list[tuple[str, np.ndarray]]:
-        return list(self.scored.ensemble_weights.items())
 
     def _inside(self, model: str, names: Names) -> Iterator[tuple[str, pl.DataFrame]]:
         found = self._stored("inspection", model, lambda: self._seeds(model) | self._attention(model))

@@ -23,7 +23,7 @@ COLUMNS: Columns = {
     **only("ic", "rank_ic", "rank_icir", "rank_ic_t"),
     "spread": ("Decile spread", partial(percent, digits=2)),
     "turnover": ("Daily turnover", partial(percent, digits=0)),
-    "cluster": ("Cluster", str),
+    "cluster": ("Cluster", whole),
 }
 
 

@@ -10,7 +10,7 @@ from resgat.reports.formats import number, percent
 from resgat.reports.stored import StoredRun, StoredStudy
 
 HEADINGS = ["Rank IC", "Return", "Excess", "IR", "Drawdown", "Turnover"]
-STUDY_HEADINGS = ["Coverage", "IC", "Rank IC", "ICIR", "Spread", "Turnover", "Cluster"]
+STUDY_HEADINGS = ["Coverage", "Rank IC", "ICIR", "Spread", "Turnover", "Cluster"]
 LISTED_FACTORS = 20
 
 
@@ -40,12 +40,11 @@ def print_study(folder: Path) -> None:
         table.add_row(
             row["factor"],
             percent(row["coverage"], 0),
-            number(row["ic"], 3),
             number(row["rank_ic"], 3),
             number(row["rank_icir"]),
             percent(row["spread"], 2),
             percent(row["turnover"], 0),
-            str(row["cluster"]),
+            number(row["cluster"], 0),
         )
     Console(markup=False, highlight=False, emoji=False).print(table)
     print(f"The strongest {table.row_count} of {study.factors.height} by Rank ICIR, in sample and before costs.")
