@@ -134,9 +134,10 @@ def _likeness(ranks: np.ndarray) -> np.ndarray:
 
 def _clusters(likeness: np.ndarray, strength: np.ndarray) -> np.ndarray:
     """From the strongest down, a factor joins the leader that it is most like, of either sign, or else leads anew."""
-    clusters, leaders = np.zeros(len(strength), np.int64), []
+    clusters = np.zeros(len(strength), np.int64)
+    leaders: list[int] = []
     for factor in np.argsort(-strength, kind="stable"):
-        closeness = np.nan_to_num(np.abs(likeness[factor, leaders]))
+        closeness = np.nan_to_num(np.abs(likeness[factor].take(leaders)))
         if closeness.max(initial=0) >= CLUSTER_CORRELATION:
             clusters[factor] = closeness.argmax() + 1
         else:

@@ -1,13 +1,16 @@
 """Each factor's part in a score, for any predictor: what the score loses when that factor is the day's mean."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from resgat.models.linear import Ridge
 from resgat.models.samples import Predictor, Samples
+from resgat.models.settings import RidgeSettings
 
 BATCH_ROWS = 20_000
+STAND_IN = RidgeSettings(penalty=1e-4)
 
 
 @dataclass(frozen=True)
@@ -30,15 +33,15 @@ class _Copies(Samples):
         return history
 
 
-def contributions(predictor: Predictor, day: Samples, rows: np.ndarray, batched: bool) -> np.ndarray:
+def contributions(predictor: Predictor, day: Samples, rows: np.ndarray) -> np.ndarray:
     """`[row, factor]` for these rows of one day. Give all its rows unless the predictor scores each on its own.
 
-    `batched` shows the predictor many copies at once, so it must tell days apart by `Samples.days` alone.
+    It is shown many copies of the day at once, so it must tell days apart by `Samples.days` alone.
     """
     x, means = day.x[rows], day.x.mean(axis=0, dtype=np.float64)
     keys = day.y[rows], day.day[rows], day.stock[rows]
     scores = np.asarray(predictor.predict(Samples(x, *keys, day.dataset)), np.float64)
-    step, parts = max(BATCH_ROWS // len(x), 1) if batched else 1, []
+    step, parts = max(BATCH_ROWS // len(x), 1), []
     for first in range(0, len(means), step):
         hidden = np.arange(first, min(first + step, len(means)))
         copies = np.tile(x, (len(hidden), 1, 1))
@@ -47,3 +50,16 @@ def contributions(predictor: Predictor, day: Samples, rows: np.ndarray, batched:
         without = predictor.predict(_Copies(copies.reshape(len(y), -1), y, days, stocks, day.dataset, hidden, means))
         parts.append(scores - np.reshape(without, (len(hidden), -1)))
     return np.nan_to_num(np.concatenate(parts).T, posinf=0.0, neginf=0.0)
+
+
+def stand_in(samples: Samples, scores: np.ndarray) -> tuple[Ridge, float]:
+    """A linear model of these rows' scores, and the share of their variance within days that it explains."""
+    model, fitted = Ridge(STAND_IN), replace(samples, y=scores)
+    if not fitted.labelled.any():
+        model.weights = np.zeros(samples.x.shape[1])
+        return model, np.nan
+    model.fit(fitted, fitted)
+    errors = scores - model.predict(samples)
+    days = [rows for rows in samples.days if fitted.labelled[rows].any()]
+    missed, total = (sum(np.nanvar(values[rows]) for rows in days) for values in (errors, scores))
+    return model, float(1 - missed / total) if total else np.nan

@@ -10,12 +10,13 @@ import polars as pl
 from resgat.data.panel import Panel
 from resgat.factors.statistics import correlations, known_mean, ordered
 from resgat.models.catalogue import ENSEMBLE, find_model
-from resgat.models.explanation import contributions
+from resgat.models.explanation import contributions, stand_in
 from resgat.pipeline.cache import Cache, code_key, key_of
 from resgat.pipeline.naming import Names
 from resgat.pipeline.scoring import Scored
 
 SAMPLED_STOCKS, TOP_HOLDINGS, ATTENTION_DAYS = 64, 10, 24
+STAND_IN_DAYS = 20
 Arrays = dict[str, Any]
 
 
@@ -27,7 +28,7 @@ class Explanation:
         self.panel, self.scored, self.store = panel, scored, store
         self.fitted: Callable[[str, int], Any] = cache(scored.fitted)
         self.dataset, self.days = scored.dataset, self._spaced(days)
-        self.known: dict[str, Arrays] = {}
+        self.stand_ins: dict[tuple[str, int], tuple[Any, float]] = {}
 
     def tables(self, headline: str, holdings: list[str], names: Names) -> Iterator[tuple[str, pl.DataFrame]]:
         """`holdings` are those of the model `headline` at the last close, largest first."""
@@ -59,6 +60,8 @@ class Explanation:
             parts.append(part)
         moved, along = np.abs(np.vstack(parts)).sum(axis=0), np.sum(np.vstack(parts) * np.sign(np.vstack(values)), 0)
         figures = {"share": moved / (moved.sum() or np.nan), "direction": along / np.where(moved, moved, np.nan)}
+        fits = np.array([fit for (name, _), (_, fit) in self.stand_ins.items() if name == model])
+        figures["linear_fit"] = np.full(len(factors), known_mean(fits))
         return pl.DataFrame({"model": model, "factor": factors} | figures, nan_to_null=True)
 
     def _parts(self, model: str, day: int, stocks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -70,14 +73,13 @@ class Explanation:
                 factors, values, parts = self._parts(member, day, stocks)
                 blend = blend + weights[place] * parts
             return factors, values, blend
-        shipped = model in self.scored.keys
-        # A network or a user's model may compare a day's stocks, so it is shown them all.
-        shown = stocks if shipped and not self._is_network(model) else np.flatnonzero(self.panel.peers[day])
+        # A network may compare a day's stocks, so it is shown them all.
+        shown = np.flatnonzero(self.panel.peers[day]) if self._is_network(model) else stocks
 
         def measure() -> Arrays:
             samples = self.dataset().samples(range(day, day + 1), labelled=False)
             rows, x = np.searchsorted(samples.stock, shown), samples.x.astype(np.float64)
-            parts = contributions(self._predictor(model, day), samples, rows, batched=shipped)
+            parts = contributions(self._predictor(model, day), samples, rows)
             values = (x[rows] - x.mean(axis=0)) / np.where(np.ptp(x, axis=0), x.std(axis=0), np.inf)
             return {"factors": self.dataset().features.names, "values": values, "parts": parts}
 
@@ -143,14 +145,26 @@ class Explanation:
         return model in self.scored.keys and find_model(model).section == "network"
 
     def _predictor(self, model: str, day: int) -> Any:
-        return self.fitted(model, next(n for n, fold in enumerate(self.scored.folds) if day in fold.test))
+        return self.fitted(model, self._fold_of(day)) if model in self.scored.keys else self._stand_in(model, day)[0]
+
+    def _fold_of(self, day: int) -> int:
+        return next(number for number, fold in enumerate(self.scored.folds) if day in fold.test)
+
+    def _stand_in(self, model: str, day: int) -> tuple[Any, float]:
+        """A user's `predict` is promised whole folds, once each. So its scores around the day are explained instead."""
+        if (model, day) not in self.stand_ins:
+            test = self.scored.folds[self._fold_of(day)].test
+            days = range(max(day - STAND_IN_DAYS, test.start), min(day + STAND_IN_DAYS + 1, test.stop))
+            samples = self.dataset().samples(days, labelled=False)
+            scores = self.scored.scores[model][samples.day - self.scored.days.start, samples.stock]
+            self.stand_ins[model, day] = stand_in(samples, scores)
+        return self.stand_ins[model, day]
 
     def _stored(self, stage: str, model: str, measure: Callable[[], Arrays], *inputs: object) -> Arrays:
-        """A user's model has no key, and is measured once in every run."""
-        key = key_of(stage, model, self.scored.keys.get(model), inputs, code_key("models", "pipeline"))
+        """A user's model has no key, and is measured in every run."""
         if model not in self.scored.keys:
-            self.known[key] = self.known.get(key) or measure()
-            return self.known[key]
+            return measure()
+        key = key_of(model, self.scored.keys[model], inputs, code_key("models", "pipeline"))
         entry = self.store.entry(stage, key, lambda folder: np.savez(folder / "arrays.npz", **measure()))
         with np.load(entry / "arrays.npz") as arrays:
             return dict(arrays)

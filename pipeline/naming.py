@@ -7,8 +7,8 @@ from typing import NamedTuple
 import polars as pl
 
 from resgat.backtest.tape import Venue
-from resgat.data.folder import LEVELS, read_folder
-from resgat.data.simulation import simulate
+from resgat.data import read_folder, simulate
+from resgat.data.folder import LEVELS
 from resgat.pipeline.cache import Cache
 from resgat.pipeline.config import Config
 
@@ -26,7 +26,8 @@ def names_of(venue: Venue, config: Config, cache: Cache, key: str) -> Names:
     def write(folder: Path) -> None:
         bars = (read_folder(config.data) if config.data else simulate(config.simulation).data).bars
         bars = bars.filter(pl.col("date") <= venue.dates[-1].item(), pl.col("symbol").is_in(venue.panel.symbols))
-        stocks, industries = [], []
+        stocks: list[tuple] = []
+        industries: list[tuple] = []
         if "name" in bars.columns:
             stocks = bars.drop_nulls("name").group_by("symbol").agg(pl.col("name").sort_by("date").last()).rows()
         for level in set(LEVELS) & set(bars.columns):

@@ -34,7 +34,7 @@ def holdings(run: StoredRun) -> Iterator[Block]:
             date=day,
             count=held.height,
             listed=shown.height,
-            share=percent(shown["weight"].abs().sum()),
+            share=percent(float(shown["weight"].abs().sum())),
         ),
     )
     labels = {key: title for key, title in {"name": "Name", "industry": "Industry"}.items() if shown[key].count()}
@@ -107,6 +107,11 @@ def _importance(run: StoredRun) -> Iterator[Block]:
             n=len(names),
         ),
     )
+    for model, fit in found.select("model", "linear_fit").drop_nulls().unique(maintain_order=True).rows():
+        template = (
+            "{model} is your own. Its figures are those of a linear fit to its scores, which explains {share} of them."
+        )
+        yield block("note", tr(template, model=model, share=percent(fit, 0)))
 
 
 def _branches(run: StoredRun) -> Iterator[Block]:

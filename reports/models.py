@@ -3,13 +3,20 @@
 from collections.abc import Iterator
 
 from resgat.reports import plots
-from resgat.reports.blocks import Block, block, chart, figures, table
+from resgat.reports.blocks import Block, Columns, block, chart, figures, table
 from resgat.reports.columns import only
 from resgat.reports.formats import number, three_places
 from resgat.reports.language import tr
 from resgat.reports.pairs import gaps_note, gaps_table, model_gap
 from resgat.reports.plots import Plot
 from resgat.reports.stored import StoredRun
+
+SEEDS: Columns = {
+    "seeds": ("Seeds", str),
+    "low": ("Worst seed", three_places),
+    "high": ("Best seed", three_places),
+    "rank_ic": ("Their mean score", three_places),
+}
 
 
 def models(run: StoredRun) -> Iterator[Block]:
@@ -76,9 +83,8 @@ def _seeds(run: StoredRun) -> Iterator[Block]:
         if seeds.height > 1
     }
     if rows:
-        columns = {"seeds": ("Seeds", str), "low": ("Worst seed", three_places), "high": ("Best seed", three_places)}
         yield block("heading", tr("Rank IC by seed"))
-        yield figures(tr("Model"), {**columns, "rank_ic": ("Their mean score", three_places)}, rows)
+        yield figures(tr("Model"), SEEDS, rows)
     if "scores" not in run.config:
         yield block(
             "note",

@@ -158,7 +158,8 @@ def weights(targets: pl.DataFrame) -> Figure:
 
 
 def _key(figure: Figure, mesh: Any, place: tuple[float, float, float, float], scale: Formatter | str) -> Any:
-    steps = np.linspace(*mesh.get_clim(), 33)  # So few that the bar is drawn as shapes, not as pixels.
+    low, high = mesh.get_clim()
+    steps = np.linspace(low, high, 33)  # So few that the bar is drawn as shapes, not as pixels.
     bar = figure.colorbar(mesh, cax=figure.add_axes(place), format=scale, boundaries=steps, ticks=MaxNLocator(5))
     bar.ax.tick_params(length=0, pad=2)
     bar.ax.set_frame_on(False)

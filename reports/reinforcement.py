@@ -79,7 +79,8 @@ def _own_cells(row: dict, difference: dict | None) -> list[str]:
 
 
 def _seeds(navs: pl.DataFrame) -> str:
-    seeds, rules = [], []
+    seeds: list[Line] = []
+    rules: list[Line] = []
     for nav in navs.partition_by("policy"):
         if (name := nav["policy"][0]).startswith(SEED):
             seeds.append(Line(tr("rl, each seed"), nav["date"], nav["nav"], pen(0) | {"zorder": 3}))

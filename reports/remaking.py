@@ -1,16 +1,23 @@
 """`resgat report`: a PDF from folders that exist already."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import get_args
 
 from resgat.data.errors import InputError, suggest
 from resgat.reports.comparison import comparison, warnings
 from resgat.reports.document import typeset, write_report
+from resgat.reports.intraday import write_intraday_report
 from resgat.reports.language import speaking, tr
 from resgat.reports.settings import Language
-from resgat.reports.stored import BACKTEST, STUDY, StoredRun, kind_of
+from resgat.reports.stored import BACKTEST, INTRADAY, STUDY, StoredRun, kind_of
+
+WRITERS: dict[str, Callable[[Path, str | None, Path], object]] = {
+    BACKTEST: write_report,
+    STUDY: write_report,
+    INTRADAY: write_intraday_report,
+}
 
 
 def report(
@@ -26,7 +33,7 @@ def report(
     if language not in (None, *get_args(Language)):
         raise InputError(f"'{language}' is not a language of the reports. {suggest(str(language), get_args(Language))}")
     for folder in folders:
-        if (kind := kind_of(folder)) != BACKTEST and (kind != STUDY or len(folders) > 1):
+        if (kind := kind_of(folder)) != BACKTEST and (kind not in WRITERS or len(folders) > 1):
             action = "compared" if len(folders) > 1 else "remade"
             raise InputError(f"{folder} is from `resgat {kind}`, whose report cannot be {action}. Give a backtest's.")
     default = (
@@ -37,7 +44,7 @@ def report(
         raise InputError(f"{path} is not a PDF's name. Give a file that ends in .pdf.")
     path.parent.mkdir(parents=True, exist_ok=True)
     if len(folders) == 1:
-        write_report(folders[0], language, path)
+        WRITERS[kind](folders[0], language, path)
         return path
     stored = [StoredRun(folder) for folder in folders]
     with speaking(language := language or stored[0].language):

@@ -11,13 +11,13 @@ import polars as pl
 
 from resgat.data.errors import InputError
 from resgat.reports.formats import percent
-from resgat.reports.language import tr, translation
+from resgat.reports.language import tr
 
 T = TypeVar("T")
 
 FORMAT = 1
 MANIFEST = "run.json"
-BACKTEST, STUDY = "backtest", "factors"
+BACKTEST, STUDY, INTRADAY = "backtest", "factors", "intraday"
 MAX_MARKET_BET = 0.15
 
 
@@ -69,13 +69,11 @@ class Stored:
 
     @property
     def findings(self) -> dict[str, str]:
-        """What is doubtful or missing in the data, by its English. A finding is translated by its code, or its text."""
-        coded = {
-            finding["text"]: tr(finding["code"], **finding["values"])
-            for finding in self.about.get("findings", [])
-            if translation(finding["code"])
-        }
-        return {note: coded.get(note) or translation(note) or note for note in self.about["notes"]}
+        """What is doubtful or missing in the data, by its English. Older runs have the sentences but no templates."""
+        if "findings" not in self.about:
+            return {note: tr(note) for note in self.about["notes"]}
+        found = ((finding["template"], finding["values"]) for finding in self.about["findings"])
+        return {template.format(**values): tr(template, **values) for template, values in found}
 
     @property
     def warnings(self) -> list[str]:

@@ -7,7 +7,7 @@ import torch
 from resgat.factors import FactorSettings, compute_features
 from resgat.factors.preprocessing import Fill, Normalise, preprocess
 from resgat.models.catalogue import find_model
-from resgat.models.explanation import contributions
+from resgat.models.explanation import contributions, stand_in
 from resgat.models.graphs import Links
 from resgat.models.inspection import attention_to_groups, scores_by_seed
 from resgat.models.samples import Dataset
@@ -31,21 +31,28 @@ def network(name, **changes):
     return find_model(name).build(NetworkSettings(device="cpu", **changes), len(FORMULAS), 0)
 
 
-@pytest.mark.parametrize("batched", [True, False])
-def test_a_linear_models_contributions_are_weight_times_distance_from_the_mean(dataset, batched):
+def test_a_linear_models_contributions_are_weight_times_distance_from_the_mean(dataset):
     class Linear:
         def predict(self, samples):
             return samples.x @ [2.0, 0.0, -1.0]
 
     day, rows = dataset.samples(DAY), np.array([3, 7])
     expected = (day.x[rows] - day.x.mean(axis=0)) * [2, 0, -1]
-    np.testing.assert_allclose(contributions(Linear(), day, rows, batched), expected, atol=1e-5)
+    np.testing.assert_allclose(contributions(Linear(), day, rows), expected, atol=1e-5)
+
+
+def test_a_stand_in_finds_linear_scores_and_owns_up_to_others(dataset):
+    samples = dataset.samples(range(200, 240))
+    linear, fit = stand_in(samples, samples.x @ [2.0, 0.0, -1.0] + samples.day)
+    assert linear.weights == pytest.approx([2, 0, -1], abs=1e-3) and fit == pytest.approx(1)
+    assert stand_in(samples, np.cos(9 * samples.x[:, 0]))[1] < 0.05
+    assert np.isnan(stand_in(samples, np.full(len(samples.x), np.nan))[1])
 
 
 @pytest.mark.parametrize(("name", "changes"), [("resgat", {"graph": "industry", "loss": "ic"}), ("gru", {})])
 def test_a_networks_contributions_are_those_of_scoring_changed_data(dataset, name, changes):
     predictor, day = network(name, **changes), dataset.samples(DAY)
-    found = contributions(predictor, day, np.arange(len(day.x)), batched=True)
+    found = contributions(predictor, day, np.arange(len(day.x)))
     for factor in range(len(FORMULAS)):
         values = dataset.features.values.copy()
         values[:, factor] = day.x[:, factor].mean()

@@ -19,7 +19,6 @@ class Second:
         pass
 
     def predict(self, samples):
-        assert np.isnan(samples.y).all() and len(np.unique(samples.day * 1000 + samples.stock)) == len(samples.x)
         return -3 * samples.x[:, 1]
 
 
@@ -27,14 +26,14 @@ def test_every_model_gets_importance_and_a_changed_fee_looks_into_none_again(mon
     first = small_run(predictors={"mine": Second}, models=["mine", "ridge", "gat", "ensemble"])
     importance = first.tables["importance"]
     assert importance.group_by("model").agg(pl.col("share").sum())["share"].to_list() == pytest.approx([1] * 4)
-    assert importance.filter(model="mine", factor="surge").select("share", "direction").row(0) == pytest.approx((1, -1))
+    assert importance.filter(model="mine", factor="surge").row(0)[2:] == pytest.approx((1, -1, 1), abs=1e-3)
     parts = first.tables["contributions"].filter(factor="surge")
-    assert parts["contribution"].to_list() == pytest.approx((-parts["value"]).to_list(), abs=1e-4)
+    assert parts["contribution"].to_list() == pytest.approx((-parts["value"]).to_list(), abs=1e-3)
     assert set(parts["symbol"]) <= set(first.tables["positions"]["symbol"]) and parts.height > 1
     rows = first.tables["attention"].group_by("industry").agg(pl.col("weight", "even").sum())
     np.testing.assert_allclose(rows.drop("industry"), 1, atol=1e-5)
 
-    monkeypatch.setattr(explanation, "cache", lambda fitted: lambda model, fold: {"mine": Second()}[model])
+    monkeypatch.setattr(explanation, "cache", lambda fitted: None)  # No fitted model can be had.
     again = small_run(
         predictors={"mine": Second}, models=["mine", "ridge", "gat", "ensemble"], costs={"commission_bp": 9}
     )

@@ -60,13 +60,12 @@ def test_every_template_has_a_translation_with_the_same_fields():
                         assert fields[0] == fields[1], template
 
 
-def test_a_finding_is_translated_by_its_code_or_else_shown_as_it_is(copy, monkeypatch):
-    monkeypatch.setitem(language.catalogue("zh"), "gaps", "缺少 {count} 天")
-    findings = [{"code": code, "values": {"count": 3}, "text": code + " {3}"} for code in ("gaps", "unheard of")]
-    edit(copy / "run.json", lambda about: about.update(findings=findings, notes=[row["text"] for row in findings]))
-    assert list(StoredRun(copy).findings.values()) == ["gaps {3}", "unheard of {3}"]
+def test_a_finding_is_translated_by_its_template_or_else_shown_in_english(copy, monkeypatch):
+    monkeypatch.setitem(language.catalogue("zh"), "Gaps: {count}", "缺少 {count} 天")
+    findings = [{"template": text, "values": {"count": "{3}"}} for text in ("Gaps: {count}", "New: {count}")]
+    edit(copy / "run.json", lambda about: about.update(findings=findings))
     with language.speaking("zh"):
-        assert list(StoredRun(copy).findings.values()) == ["缺少 3 天", "unheard of {3}"]
+        assert StoredRun(copy).findings == {"Gaps: {3}": "缺少 {3} 天", "New: {3}": "New: {3}"}
 
 
 def test_a_folder_of_the_first_release_still_makes_its_report(full, copy):
@@ -92,7 +91,7 @@ def test_a_folder_of_the_first_release_still_makes_its_report(full, copy):
 def test_runs_are_compared_with_their_differences_and_their_warnings(full, copy, monkeypatch):
     config = (copy / "config.toml").read_text(encoding="utf-8")
     (copy / "config.toml").write_text(config.replace("seed = 0", "seed = 7", 1), encoding="utf-8")
-    edit(copy / "run.json", lambda about: about.update(notes=["A note."]))
+    edit(copy / "run.json", lambda about: about.update(findings=[{"template": "A note.", "values": {}}]))
     edit(copy / "metrics.json", lambda metrics: metrics.update(headline="ridge/top"))
     edit(copy / "metrics.json", lambda metrics: metrics["portfolios"]["ridge/top"].update(exposure=0.5))
     pdf = report([full.folder, copy])
@@ -107,7 +106,7 @@ def test_runs_are_compared_with_their_differences_and_their_warnings(full, copy,
     assert "differ only in their seed" in text and "seed Run 1 0 Run 2 7" in text and "Run 2: A note." in text
     missing = watch_for_english(monkeypatch)
     report([full.folder, copy], language="zh")
-    assert not missing
+    assert missing == {"A note."}
 
 
 def test_what_is_not_a_whole_run_is_refused_and_loses_nothing(copy, tmp_path):
