@@ -20,7 +20,7 @@ setup: .venv/.installed
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "resgat needs Python 3.11 or later: set PYTHON=...")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[vectorbt,ppo,dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[baostock,tushare,yfinance,ray,vectorbt,ppo,dev]'
 	touch $@
 
 # mypy and import-linter do not follow the package mapping, so they read a tree of links.

@@ -6,7 +6,8 @@ from scipy.sparse import csr_array
 from resgat.backtest.loop import rebalance_days
 from resgat.backtest.portfolio import Portfolio
 from resgat.backtest.tape import Venue
-from resgat.data.arrays import in_threads, kernel, tie_bounds
+from resgat.data.arrays import kernel, tie_bounds
+from resgat.data.threads import in_threads
 
 LAYERS = 10
 

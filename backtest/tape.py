@@ -12,6 +12,8 @@ from resgat.data.panel import Panel
 TRAILING_DAYS = 20
 DAYS_A_YEAR = 365.25
 TICK_NOISE = 1e-6
+ROUGH = 0.005
+"""How far a price may be off where it was adjusted, or recovered from an adjusted one."""
 
 
 class Tape(NamedTuple):
@@ -102,6 +104,7 @@ def open_venue(panel: Panel, days: range, trading: TradingSettings, costs: CostS
         impact=costs.impact,
         borrow=costs.borrow_bp / 1e4,
         volume_share=trading.volume_share,
+        whole_lots=not panel.is_adjusted.any(),
         interest=costs.margin_bp / 1e4,
     )
     return Venue(
@@ -148,4 +151,11 @@ def _limits(panel: Panel, span: slice, market: Market, price: np.ndarray) -> tup
     # A price beyond a limit shows that none applied. Within a cent of it, it is an ex-rights price rounded otherwise.
     lifted = (price > upper + 0.01 + TICK_NOISE) | (price < lower - 0.01 - TICK_NOISE)
     upper[lifted] = lower[lifted] = np.nan
+    cents = panel.close[span] * 100
+    rough = panel.is_adjusted | (np.abs(cents - np.rint(cents)) > 1e-6 * cents)
+    if rough.any():  # No tick to go by, so anything near the limit is taken to be at it.
+        move = price / panel.pre_close[span] - 1
+        at_upper, at_lower = np.abs(move - up[span] / 100) <= ROUGH, np.abs(move + down[span] / 100) <= ROUGH
+        upper[rough] = np.where(at_upper & (up[span] > 0), price, np.nan)[rough]
+        lower[rough] = np.where(at_lower & (down[span] > 0), price, np.nan)[rough]
     return upper, lower

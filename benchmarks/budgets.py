@@ -1,20 +1,16 @@
 """Whole commands from cold: no compiled kernel and no cached stage."""
 
-import sys
 import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 
 from benchmarks.peers import market
-from benchmarks.timing import Result, command, duration
+from benchmarks.timing import BIN, Result, command, duration
 from resgat.allocation.optimizer import Optimizer, OptimizerSettings
 from resgat.backtest.loop import trade
 from resgat.backtest.settings import CostSettings, TradingSettings
 from resgat.backtest.tape import open_venue
-
-BIN = Path(sys.executable).parent
 
 
 def cold(job, arguments, minutes, gigabytes=None):

@@ -8,7 +8,7 @@ from resgat.backtest.deciles import deciles
 from resgat.backtest.settings import CostSettings, TradingSettings
 from resgat.backtest.tape import open_venue
 from resgat.data import SimulationSettings, build_panel, simulate
-from resgat.data.arrays import cores
+from resgat.data.threads import cores
 from resgat.factors.features import FactorSettings, compute_features
 from resgat.factors.operators import INPUTS
 from resgat.factors.preprocessing import Drop, Fill, Neutralise, Normalise, Winsorise, preprocess

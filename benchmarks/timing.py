@@ -2,8 +2,12 @@
 
 import os
 import subprocess
+import sys
 import time
+from pathlib import Path
 from typing import NamedTuple
+
+BIN = Path(sys.executable).parent
 
 
 class Result(NamedTuple):

@@ -2,8 +2,7 @@
 
 import hashlib
 import sys
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,9 +10,9 @@ from typing import Any, TypeVar
 import numba
 import numpy as np
 
+from resgat.data.threads import cores, in_threads  # noqa: F401
+
 F = TypeVar("F", bound=Callable)
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 def kernel(function: F) -> F:
@@ -31,17 +30,6 @@ def kernel(function: F) -> F:
 @cache
 def _digest(file: str) -> str:
     return hashlib.sha256(Path(file).read_bytes()).hexdigest()
-
-
-def cores() -> int:
-    """The cores to use: all that this process may run on, unless NUMBA_NUM_THREADS says fewer."""
-    return numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
-
-
-def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """Map over all cores, in order."""
-    with ThreadPoolExecutor(cores()) as pool:
-        return list(pool.map(function, items))
 
 
 @kernel

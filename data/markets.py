@@ -118,16 +118,20 @@ UNITED_STATES = Market(
 MARKETS = {market.name: market for market in (CHINA, UNITED_STATES)}
 
 
+def is_a_share(symbol: str) -> bool:
+    return bool(re.match(A_SHARE, symbol))
+
+
 def market_of(symbols: Sequence[str]) -> Market:
     """Tell the market from the symbols. Doubt is an error, since US rules would flatter A-shares."""
-    others = [symbol for symbol in symbols if not re.match(A_SHARE, symbol)]
+    others = [symbol for symbol in symbols if not is_a_share(symbol)]
     if not others:
         return CHINA
     if any(re.search(r"\d{6}|^\d+$", symbol) for symbol in symbols):
         example = next((symbol for symbol in others if re.search(r"\d", symbol)), others[0])
         raise InputError(
             f"The market cannot be told from the symbol '{example}'. Write A-shares as 600000.SH, 000001.SZ or "
-            "920001.BJ, or set trading.market to 'cn' or 'us'."
+            "920001.BJ, as resgat import does, or set trading.market to 'cn' or 'us'."
         )
     return UNITED_STATES
 

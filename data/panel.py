@@ -1,6 +1,6 @@
 """Validated tables as dense `[day, stock]` arrays, each cell holding only what was known at that day's close."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -9,18 +9,10 @@ import polars as pl
 from resgat.data.arrays import carry_forward, previous
 from resgat.data.errors import InputError
 from resgat.data.folder import BAR_COLUMNS, LEVELS, PRICES, SPLIT, VWAP_SLACK, MarketData
+from resgat.data.notes import Note
 
 MAX_CELLS = 100_000_000
-WITHOUT = {
-    "amount": "No amount: VWAP is the mean of high, low and close.",
-    "adjustment": "No adj_factor or pre_close: prices are taken as free of splits and dividends.",
-    "float_cap": "No float_cap: total_cap stands in for it.",
-    "total_cap": "No total_cap: float_cap stands in for it.",
-    "caps": "No market caps: the universe is equally weighted, and nothing is neutralised or weighted by size.",
-    "industries": "No industries: all stocks form one group.",
-    "levels": "Not every industry level is given: a missing one takes the next coarser, or is one group.",
-    "benchmark": "No benchmark.csv: there is no index to compare with.",
-}
+ADJUSTED_BASE = 100.0
 
 
 @dataclass(frozen=True)
@@ -38,7 +30,9 @@ class Panel:
     pre_close: np.ndarray
     """The previous close, ex rights."""
     adjustment: np.ndarray
-    """`adj_factor`, rebased to 1 at the stock's first bar."""
+    """`adj_factor`, rebased to 1 at the stock's first bar. For an adjusted stock, so that it starts at 100."""
+    is_adjusted: np.ndarray
+    """By stock: its prices were adjusted for later splits, so that their level must decide nothing."""
     float_cap: np.ndarray
     total_cap: np.ndarray
     groups: dict[str, np.ndarray]
@@ -49,7 +43,8 @@ class Panel:
     """The first day of the membership table. Earlier days are warm-up."""
     extras: dict[str, np.ndarray]
     benchmark: np.ndarray
-    notes: list[str]
+    notes: list[Note] = field(default_factory=list)
+    """What a reader of any result should know about the data."""
 
     @cached_property
     def traded(self) -> np.ndarray:
@@ -144,8 +139,12 @@ def build_panel(data: MarketData) -> Panel:
         adjustment *= np.where((adjustment == previous(adjustment)) & (shown > SPLIT), shown, 1.0).cumprod(axis=0)
     else:
         adjustment = np.nancumprod(last_close / pre_close, axis=0)
-    adjustment /= adjustment[np.argmax(~np.isnan(close), axis=0), np.arange(shape[1])]
-    adjustment[np.isnan(adjustment)] = 1.0
+    first_bars = np.argmax(~np.isnan(close), axis=0), np.arange(shape[1])
+    is_adjusted = np.zeros(shape[1], bool)
+    if "is_adjusted" in bars.columns:
+        is_adjusted = (dense(pl.col("is_adjusted")) == 1).any(axis=0)
+    adjustment /= adjustment[first_bars] * np.where(is_adjusted, close[first_bars] / ADJUSTED_BASE, 1.0)
+    np.copyto(adjustment, adjustment[first_bars], where=~np.maximum.accumulate(~np.isnan(close), axis=0))
     # Dividing by the day's change keeps the last close exact on ordinary days.
     pre_close = np.where(np.isnan(pre_close), last_close / (adjustment / previous(adjustment)), pre_close)
     st = _st_flag(bars)
@@ -161,6 +160,7 @@ def build_panel(data: MarketData) -> Panel:
         volume=volume,
         pre_close=pre_close,
         adjustment=adjustment,
+        is_adjusted=is_adjusted,
         float_cap=carry_forward(optional("float_cap", "total_cap")),
         total_cap=carry_forward(optional("total_cap", "float_cap")),
         groups={
@@ -174,7 +174,6 @@ def build_panel(data: MarketData) -> Panel:
         first_day=first_day,
         extras=_extras(data, dates, symbols),
         benchmark=_benchmark(data.benchmark, dates),
-        notes=_notes(data),
     )
 
 
@@ -254,26 +253,3 @@ def _benchmark(benchmark: pl.DataFrame | None, dates: np.ndarray) -> np.ndarray:
     known = benchmark["date"].to_numpy()
     closes = benchmark["close"].to_numpy()[np.searchsorted(known, dates, side="right") - 1]
     return np.where((dates >= known[0]) & (dates <= known[-1]), closes, np.nan)
-
-
-def _notes(data: MarketData) -> list[str]:
-    given = set(data.bars.columns)
-    lacks = {
-        "amount": "amount" not in given,
-        "adjustment": not given & {"adj_factor", "pre_close"},
-        "float_cap": "float_cap" not in given and "total_cap" in given,
-        "total_cap": "total_cap" not in given and "float_cap" in given,
-        "caps": not given & {"float_cap", "total_cap"},
-        "industries": not given & set(LEVELS),
-        "levels": 0 < len(given & set(LEVELS)) < len(LEVELS),
-        "benchmark": data.benchmark is None,
-    }
-    return [WITHOUT[name] for name, lacking in lacks.items() if lacking] + survivorship_notes(data)
-
-
-def survivorship_notes(data: MarketData) -> list[str]:
-    if data.members is None:
-        return ["No members.csv: every stock with a bar is a member. If all are survivors, returns are flattered."]
-    if unpriced := set(data.members["symbol"]) - set(data.bars["symbol"].unique()):
-        return [f"{len(unpriced)} members have no bars. If they are the ones that failed, returns are flattered."]
-    return []

@@ -1,53 +1,29 @@
-"""Turn a CSV file, a Parquet file or a frame into typed columns, or say which cell is wrong."""
+"""Turn a file or a frame into typed columns, or say which cell is wrong."""
 
-import io
-import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import polars as pl
 
+from resgat.data.cells import Unreadable, holds_numbers, number_reader, to_dates, to_times, to_truth
 from resgat.data.errors import InputError
+from resgat.data.sheets import Sheet, cells, column_name, open_sheets
 
 Schema = Mapping[str, type[pl.DataType]]
 
-ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
-MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "--"]
-TRUTH = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
-# Only year-first dates are read: 01/02/2024 means two different days.
-YEAR_FIRST = r"^(\d{4})(?:[-/.](\d{1,2})[-/.](\d{1,2})|(\d{2})(\d{2}))(?:[ T].*)?$"
-EXPECTED: dict[type[pl.DataType], str] = {
-    pl.Date: "a date; write it year first, as 2024-01-31",
-    pl.Float64: "a number; write it as 1234.5",
-    pl.Boolean: "true or false",
-}
+
+def read_table(path: Path, names: Collection[str]) -> pl.DataFrame:
+    """The first table of a CSV, Excel or Parquet file, found by its column `names`, and not yet typed."""
+    return named_cells(open_sheets(path, names)[0], names)
 
 
-def read_text(path: Path) -> str:
-    try:
-        decoded = charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=ENCODINGS).best()
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Check the path.") from error
-    if decoded is None:
-        raise InputError(f"{path} is not a text file. Save it as UTF-8.")
-    return str(decoded)
-
-
-def read_table(path: Path) -> pl.DataFrame:
-    """A file's cells. Those of a CSV file stay text, so that a symbol keeps its leading zeros."""
-    try:
-        if path.suffix.lower() == ".parquet":
-            return pl.read_parquet(path, glob=False)
-        text = io.StringIO(read_text(path).lstrip(), newline=None).read()
-        separator = max(",;\t", key=text.partition("\n")[0].count)
-        return pl.read_csv(io.StringIO(text), separator=separator, infer_schema=False)
-    except (pl.exceptions.PolarsError, OSError) as error:
-        reason = str(error).splitlines()[0]
-        raise InputError(
-            f"{path} cannot be read ({reason}). Save it as Parquet, or CSV with one header row."
-        ) from error
+def named_cells(sheet: Sheet, expected: Collection[str]) -> pl.DataFrame:
+    if not sheet.header:
+        raise InputError(f"{sheet.source} has no header row. It needs the columns {', '.join(expected)}.")
+    names = [column_name(name) for name in sheet.header]
+    refuse_repeats([name for name in names if name], sheet.source)
+    return cells(sheet).select(pl.col(str(n)).alias(name) for n, name in enumerate(names) if name)
 
 
 def as_polars(frame: Any) -> pl.DataFrame:
@@ -56,85 +32,119 @@ def as_polars(frame: Any) -> pl.DataFrame:
 
 
 def conform(
-    table: pl.DataFrame, schema: Schema, required: Collection[str], source: str, keep_numbers: bool = False
+    table: pl.DataFrame,
+    schema: Schema,
+    required: Collection[str],
+    source: str,
+    keep_numbers: bool = False,
+    date_order: str | None = None,
 ) -> pl.DataFrame:
     """The schema's columns in their types, without empty rows. `keep_numbers` keeps other numeric columns too."""
-    names = [re.sub(r"[\s-]+", "_", name.strip().lower()) for name in table.columns]
-    if repeated := [name for name in names if names.count(name) > 1]:
-        raise InputError(f"{source} has the column '{repeated[0]}' twice. Remove one.")
+    names = [column_name(name) for name in table.columns]
+    refuse_repeats(names, source)
     table = table.rename(dict(zip(table.columns, names, strict=True)))
     if absent := [name for name in required if name not in names]:
         raise InputError(
             f"{source} lacks the column '{absent[0]}'. It needs {', '.join(required)}; it has {', '.join(names)}."
         )
-    cells = [_blank_to_null(column) for column in table]
-    columns = [_cast(column, schema[column.name], source) for column in cells if column.name in schema]
+    given = {column.name: _blank_to_null(column) for column in table}
+    kinds = {name: schema[name] for name in names if name in schema}
     if keep_numbers:
-        others = [column for column in cells if column.name not in schema and _is_numeric(column)]
-        columns += [_cast(column, pl.Float64, source) for column in others]
-    return pl.DataFrame(columns).filter(pl.any_horizontal(pl.all().is_not_null()))
+        kinds |= {name: pl.Float64 for name in names if name not in schema and _is_numeric(given[name])}
+    numbers = number_reader(
+        [given[name] for name in kinds if kinds[name] is pl.Float64 and table[name].dtype == pl.String]
+    )
+    columns = []
+    for name, kind in kinds.items():
+        column = given[name]
+        try:
+            if kind is pl.Float64 and column.dtype == pl.String:
+                column = numbers(column)
+            columns.append(_cast(column, kind, date_order))
+        except Unreadable as error:
+            row, problem = error.args
+            raise InputError(f"{source}, data row {row + 1}, column '{name}': '{column[row]}' {problem}.") from None
+    typed = pl.DataFrame(columns)
+    return typed.filter(pl.any_horizontal(pl.all().is_not_null())) if all(c.has_nulls() for c in columns) else typed
+
+
+def refuse_repeats(names: list[str], source: str) -> None:
+    if len(set(names)) < len(names):
+        repeated = next(name for name in names if names.count(name) > 1)
+        raise InputError(f"{source} has the column '{repeated}' twice. Remove one.")
+
+
+def wrong_rows(table: pl.DataFrame, wrong: pl.Expr, source: str, problem: str) -> str | None:
+    """A message that names the first wrong row by its symbol and date, if there is one."""
+    if not table.lazy().select(wrong.any()).collect().item():
+        return None
+    rows = table.filter(wrong)
+    first = rows.row(0, named=True)
+    place = " ".join(str(first[key]) for key in ("symbol", "date", "datetime", "start") if first.get(key) is not None)
+    count = f" and {rows.height - 1:,} more rows" if rows.height > 1 else ""
+    return f"{first.get('_source') or source}, {place or 'a row'}{count}: {problem}"
 
 
 def refuse_rows(table: pl.DataFrame, wrong: pl.Expr, source: str, problem: str) -> None:
-    """Raise if any row is wrong, naming the first by its symbol and date."""
-    rows = table.filter(wrong)
-    if rows.height:
-        first = rows.row(0, named=True)
-        place = " ".join(str(first[key]) for key in ("symbol", "date", "start") if first.get(key) is not None)
-        count = f" and {rows.height - 1:,} more rows" if rows.height > 1 else ""
-        raise InputError(f"{source}, {place or 'a row'}{count}: {problem}")
+    if message := wrong_rows(table, wrong, source, problem):
+        raise InputError(message)
 
 
 def one_row_each(table: pl.DataFrame, keys: list[str], source: str) -> pl.DataFrame:
     """Sort by the keys and drop exact repeats. Rows that share their keys but disagree are an error."""
     for key in keys:
         refuse_rows(table, pl.col(key).is_null(), source, f"the {key} is empty. Fill it in or remove the row.")
-    table = table.sort(keys)
+    rising: Any = False
+    for key in reversed(keys):
+        rising = (pl.col(key) > pl.col(key).shift()) | ((pl.col(key) == pl.col(key).shift()) & rising)
+    if table.select(rising.all()).item():
+        return table
+    return without_repeats(table.sort(keys), keys, source)
+
+
+def without_repeats(ordered: pl.DataFrame, keys: list[str], source: str) -> pl.DataFrame:
     repeat = pl.all_horizontal(pl.col(key) == pl.col(key).shift() for key in keys)
-    if table.select(repeat.any()).item():
-        table = table.unique(maintain_order=True)
-        refuse_rows(table, repeat, source, "it appears twice with different values. Keep one row.")
-    return table
+    if ordered.select(repeat.any()).item():
+        ordered = ordered.unique([name for name in ordered.columns if name != "_source"], maintain_order=True)
+        refuse_rows(ordered, repeat, source, "it appears twice with different values. Keep one row.")
+    return ordered
 
 
 def _blank_to_null(column: pl.Series) -> pl.Series:
     if column.dtype.is_float():
-        return column.fill_nan(None)
-    return column.str.strip_chars().replace("", None) if column.dtype == pl.String else column
+        return column.fill_nan(None) if column.is_nan().any() else column
+    if column.dtype != pl.String:
+        return column
+    if column.null_count() == 0 and len(column) > 1 << 16:  # Most long columns repeat a few clean values.
+        values = column.unique()
+        if (values == values.str.strip_chars()).all() and "" not in values:
+            return column
+    return column.str.strip_chars().str.normalize("NFC").replace("", None)
 
 
 def _is_numeric(column: pl.Series) -> bool:
-    """Whether a column is meant to hold numbers: typed so, or mostly readable as such. A blank header is an index."""
-    if not column.name or column.name.startswith("unnamed:"):
+    """Whether a column is meant to hold numbers. One without a header is a frame's index."""
+    if not column.name or column.name.startswith(("unnamed:", "__index")):
         return False
-    if column.dtype != pl.String:
-        return column.dtype.is_numeric() or column.dtype == pl.Boolean
-    text = column.filter(~column.str.to_lowercase().is_in(MISSING))
-    return 2 * text.cast(pl.Float64, strict=False).count() > text.count()
+    return (
+        holds_numbers(column) if column.dtype == pl.String else column.dtype.is_numeric() or column.dtype == pl.Boolean
+    )
 
 
-def _cast(column: pl.Series, kind: type[pl.DataType], source: str) -> pl.Series:
+def _cast(column: pl.Series, kind: type[pl.DataType], date_order: str | None) -> pl.Series:
+    if column.dtype == pl.Datetime and kind in (pl.Date, pl.Datetime):
+        return column.dt.replace_time_zone(None).cast(kind)
     if column.dtype == kind:
         return column
-    if kind is pl.Date and column.dtype == pl.Datetime:
-        return column.dt.date()
-    if kind is pl.Float64 and (column.dtype.is_numeric() or column.dtype == pl.Boolean):
+    if kind is pl.Float64 and (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)):
         return column.cast(kind)
+    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
+        raise Unreadable(0, "is not a single value")
     text = column.cast(pl.String)
-    if kind is pl.String:
-        return text
     if kind is pl.Date:
-        typed = text.str.replace(YEAR_FIRST, "$1-$2$4-$3$5").str.to_date("%Y-%m-%d", strict=False)
-        typed = typed.set(~text.str.contains(YEAR_FIRST).fill_null(True), None)
-    elif kind is pl.Boolean:
-        typed = text.str.to_lowercase().replace_strict(TRUTH, default=None, return_dtype=pl.Boolean)
-    else:
-        typed = text.cast(pl.Float64, strict=False).fill_nan(None)
-    unread = (typed.is_null() & text.is_not_null()).arg_true()
-    unread = unread.filter(~text.gather(unread).str.to_lowercase().is_in(MISSING))
-    if len(unread):
-        row = unread[0]
-        raise InputError(
-            f"{source}, data row {row + 1}, column '{column.name}': '{text[row]}' is not {EXPECTED[kind]}."
-        )
-    return typed
+        return to_dates(text, date_order)
+    if kind is pl.Datetime:
+        return to_times(text, date_order)
+    if kind is pl.Float64:
+        return number_reader([text])(text)
+    return to_truth(text) if kind is pl.Boolean else text

@@ -6,8 +6,8 @@ from threading import Lock
 
 import numpy as np
 
-from resgat.data.arrays import in_threads
 from resgat.data.panel import Panel
+from resgat.data.threads import in_threads
 from resgat.factors.formula import Node
 from resgat.factors.operators import GROUPINGS, INPUTS, OPERATORS
 

@@ -88,7 +88,7 @@ INPUTS: dict[str, Callable[[Panel], np.ndarray]] = {
     **{price: partial(Panel.adjusted, price=price) for price in ("open", "high", "low", "close", "vwap")},
     "volume": _volume,
     "returns": lambda panel: panel.returns,
-    "traded_close": lambda panel: panel.last_close,
+    "traded_close": lambda panel: np.where(panel.is_adjusted, np.nan, panel.last_close),
     "cap": lambda panel: panel.total_cap,
     "float_cap": lambda panel: panel.float_cap,
     "amount": lambda panel: _volume(panel) * panel.adjusted("vwap"),

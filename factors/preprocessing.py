@@ -13,9 +13,10 @@ import numpy as np
 import polars as pl
 from pydantic import Field, model_validator
 
-from resgat.data.arrays import centred_ranks, in_threads, kernel
+from resgat.data.arrays import centred_ranks, kernel
 from resgat.data.panel import Panel
 from resgat.data.settings import Settings
+from resgat.data.threads import in_threads
 from resgat.factors.features import FLOAT32_MAX, Features
 from resgat.factors.pointwise import finite
 

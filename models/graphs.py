@@ -7,6 +7,7 @@ import polars as pl
 
 from resgat.data.errors import InputError
 from resgat.data.panel import Panel
+from resgat.data.symbols import spelt_as
 from resgat.data.tables import Schema, conform, read_table, refuse_rows
 from resgat.models.settings import NetworkSettings
 
@@ -57,8 +58,9 @@ class Links:
 
 def _read_edges(path: Path, panel: Panel) -> pl.DataFrame:
     schema: Schema = {"source": pl.String, "target": pl.String, "start": pl.Date, "end": pl.Date}
-    edges = conform(read_table(path), schema, schema, str(path))
+    edges = conform(read_table(path, schema), schema, schema, str(path))
     refuse_rows(edges, pl.col("start").is_null(), str(path), "give the date from which the edge was known as start.")
+    edges = edges.with_columns(spelt_as(edges[end], panel.symbols) for end in ("source", "target"))
     ends = pl.col("source", "target").cast(pl.Enum(panel.symbols), strict=False).to_physical().cast(pl.Int32)
     edges = edges.with_columns(ends).drop_nulls(["source", "target"])
     if edges.is_empty():

@@ -10,8 +10,8 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from resgat.data.arrays import cores, in_threads
 from resgat.data.errors import InputError
+from resgat.data.threads import cores, in_threads
 from resgat.models.graphs import Links
 from resgat.models.networks import Batch, Dropout, Network
 from resgat.models.samples import Samples

@@ -7,7 +7,7 @@ import lightgbm
 import numpy as np
 import xgboost
 
-from resgat.data.arrays import cores
+from resgat.data.threads import cores
 from resgat.models.samples import Samples
 from resgat.models.settings import LightGBMSettings, TreeSettings
 

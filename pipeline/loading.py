@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from resgat.data.errors import InputError, suggest
 from resgat.data.settings import Settings
-from resgat.data.tables import read_text
+from resgat.data.sheets import read_text
 from resgat.pipeline.config import Config
 from resgat.pipeline.writing import as_toml
 

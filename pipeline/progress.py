@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 T = TypeVar("T")
+MAX_LINES = 40
 
 
 def say(message: str) -> None:
@@ -28,10 +29,12 @@ def track(title: str, items: Sequence[T]) -> Iterator[T]:
         with Progress(*columns, console=Console(stderr=True)) as bars:
             yield from bars.track(items, description=title)
         return
+    started = time.perf_counter()
     for done, item in enumerate(items, 1):
-        started = time.perf_counter()
         yield item
-        say(f"{title}{f' {done}/{len(items)}' * (len(items) > 1)} took {time.perf_counter() - started:.1f} s")
+        if done == len(items) or done % -(-len(items) // MAX_LINES) == 0:
+            say(f"{title}{f' {done}/{len(items)}' * (len(items) > 1)} took {time.perf_counter() - started:.1f} s")
+            started = time.perf_counter()
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from resgat.allocation.catalogue import RL
+from resgat.data.notes import Note
 from resgat.data.panel import Panel
 from resgat.data.settings import Settings
 from resgat.factors.features import Features, compute_features, parse_factors
@@ -40,7 +41,7 @@ class Scored:
     scores: dict[str, np.ndarray] = field(default_factory=dict)
     earlier: dict[str, np.ndarray] = field(default_factory=dict)
     """Out-of-sample scores of the days just before `days`, for `rl` to learn from."""
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     folds: list[Fold] = field(default_factory=list)
     factors: int = 0
     saved: dict[str, list[Path]] = field(default_factory=dict)

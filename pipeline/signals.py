@@ -6,8 +6,9 @@ import numpy as np
 import polars as pl
 
 from resgat.data.errors import InputError
-from resgat.data.folder import read_scores
+from resgat.data.notes import Note
 from resgat.data.panel import Panel
+from resgat.data.reading import read_scores
 from resgat.models.splits import SplitSettings, scored_days
 from resgat.pipeline.config import EXTERNAL, NO_MODEL, Config
 from resgat.pipeline.scoring import Scored, label_returns
@@ -22,7 +23,7 @@ def no_scores(panel: Panel, config: Config) -> Scored:
 
 def external_scores(panel: Panel, config: Config, path: Path) -> Scored:
     """A file's scores for the members that traded. Unless the config says otherwise, all its days are tested."""
-    given = read_scores(path)
+    given = read_scores(path, panel.symbols)
     scores = _on_the_panel(panel, given)
     dated = np.flatnonzero(~np.isnan(scores[:-1]).all(axis=1))
     if not len(dated):
@@ -39,13 +40,14 @@ def external_scores(panel: Panel, config: Config, path: Path) -> Scored:
 
     notes = []
     if strangers := set(given["symbol"]) - set(panel.symbols):
-        notes.append(
-            f"{len(strangers):,} symbols of {path.name} have no bars and are left out, such as {min(strangers)}."
-        )
-    if unused := given.height - np.count_nonzero(~np.isnan(scores)):
-        notes.append(f"{unused:,} of {given.height:,} scores are left out: they are not for a member that traded then.")
+        template = "{count} symbols of {file} have no bars and are left out, such as {symbol}."
+        notes.append(Note(template, count=len(strangers), file=path.name, symbol=min(strangers)))
+    if unused := given.height - int(np.count_nonzero(~np.isnan(scores))):
+        template = "{count} of {total} scores are left out: they are not for a member that traded then."
+        notes.append(Note(template, count=unused, total=given.height))
     if dated[0] > days.start:
-        notes.append(f"{path.name} has no score before {panel.dates[dated[0]]}: until then the account holds cash.")
+        template = "{file} has no score before {date}: until then the account holds cash."
+        notes.append(Note(template, file=path.name, date=panel.dates[dated[0]]))
     else:  # A signal that is renewed only now and then enters the test as it last stood.
         scores[days.start] = np.where(panel.peers[days.start], scores[dated[dated <= days.start][-1]], np.nan)
     return _scored(panel, config, EXTERNAL, scores, days, notes)
@@ -62,7 +64,7 @@ def _on_the_panel(panel: Panel, given: pl.DataFrame) -> np.ndarray:
 
 
 def _scored(
-    panel: Panel, config: Config, name: str, scores: np.ndarray, days: range, notes: list[str] | None = None
+    panel: Panel, config: Config, name: str, scores: np.ndarray, days: range, notes: list[Note] | None = None
 ) -> Scored:
     span, first = slice(days.start, days.stop), int(np.argmax(~np.isnan(scores).all(axis=1)))
     earlier = scores[max(first, days.start - config.rl.window_days) : days.start]

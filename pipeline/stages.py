@@ -65,6 +65,7 @@ def run(
         "last_date": str(panel.dates[-1]),
         "factors": scored.factors,
         "notes": panel.notes + notes,
+        "findings": [note.stored() for note in panel.notes + notes],
         "data_hash": data_key,
         "versions": versions(),
     }

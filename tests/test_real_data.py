@@ -12,13 +12,14 @@ from resgat.allocation.rules import Top, TopSettings
 from resgat.backtest.benchmarks import index_returns, universe_returns
 from resgat.backtest.loop import trade
 from resgat.backtest.statistics import periods_a_year
-from resgat.data import build_panel, read_folder
+from resgat.data import InputError, build_panel, import_files, read_bars, read_folder
 from resgat.factors import compute
 from resgat.factors.features import formula_set
 from resgat.pipeline import run
 from tests.backtest.rules import assert_no_forbidden_fill
 from tests.backtest.test_statistics import assert_agrees_with_empyrical
 from tests.build import random_scores, venue_of
+from tests.data.vendor_files import returns
 from tests.factors.literal import Literal
 
 
@@ -66,10 +67,10 @@ def test_holding_the_members_by_float_cap_tracks_the_index(csi500):
             return (caps := panel.size[day] * account.member) / caps.sum()
 
     held, index = trade(venue, np.zeros(venue.tape.close.shape), Members()).returns[1:], index_returns(venue)[1:]
-    for returns in (held, universe_returns(venue)[1:]):
-        assert np.corrcoef(returns, index)[0, 1] > 0.997
-        assert (returns - index).std() * np.sqrt(244) < 0.018
-        assert (returns - index).mean() * 244 == pytest.approx(0.013, abs=0.01)
+    for daily in (held, universe_returns(venue)[1:]):
+        assert np.corrcoef(daily, index)[0, 1] > 0.997
+        assert (daily - index).std() * np.sqrt(244) < 0.018
+        assert (daily - index).mean() * 244 == pytest.approx(0.013, abs=0.01)
 
 
 def test_the_alphas_agree_with_the_literal_evaluator_through_the_halts_of_2015(csi500):
@@ -96,3 +97,44 @@ def test_us_bars_without_most_columns_run(real_data):
     result = run("default", real_data / "data" / "sp500", overrides=overrides)
     portfolio = result.portfolios["ridge/long_short"]
     assert_allclose(portfolio.to_vectorbt().value() / 1e8, portfolio.nav, rtol=1e-6)
+
+
+REFUSED = {
+    "akshare_daily/sh600000.csv": "2010-06-10.*a split is unadjusted",
+    "akshare_hist/000001.csv": "only the index 000001.SH",
+    "akshare_hist/000002.csv": "dividends were subtracted",
+    "akshare_hist/600519.csv": "dividends were subtracted",
+    "csmar/TRD_Dalyr_quoted.csv": "lacks the column 'high'",
+    "kaggle_all_stocks_5yr/all_stocks_5yr.csv": "day-first or month-first",
+    "tdx/SH#600000.txt": "dividends were subtracted",
+    "tdx/SH#603919.txt": "holds no rows",
+    "tushare_adj_factor/adj_factor.csv": "lacks the column 'date'",
+}
+
+
+def test_every_real_vendor_file_is_read_or_refused_for_its_cause(real_data, tmp_path):
+    samples = real_data / "vendors" / "samples"
+    for n, file in enumerate([*samples.glob("*/*.*"), samples / "qlib"]):
+        cause = REFUSED.get(file.relative_to(samples).as_posix())
+        if cause:
+            with pytest.raises(InputError, match=cause):
+                read_bars(file)
+        elif (bars := (held := import_files(file, tmp_path / str(n)).contents).bars) is None:
+            assert (held.members if held.industries is None else held.industries).height >= 280
+        else:
+            assert np.median(np.abs(returns(bars))) < 0.02 and returns(bars).min() > -0.13
+
+
+def test_real_vendors_agree(real_data):
+    samples = real_data / "vendors" / "samples"
+    joinquant, baostock = (
+        read_bars(samples / name) for name in ("joinquant/000001.XSHE.csv", "baostock_k/000001.SZ.csv")
+    )
+    assert_allclose(returns(joinquant), returns(baostock), atol=0.0025)  # JoinQuant rounds adjusted prices to cents.
+    assert_allclose(joinquant[["close", "volume"]], baostock[["close", "volume"]], rtol=0.003)
+    netease = read_bars(samples / "netease" / "600000.csv")
+    assert (netease["amount"] / netease["volume"]).is_between(netease["low"] - 0.01, netease["high"] + 0.01).all()
+    assert netease.filter(pl.col("date").is_between(date(2016, 2, 16), date(2016, 3, 10))).is_empty()
+    for name in ("qlib", "tushare_daily_basic/600000.csv"):
+        bar = read_bars(samples / name).filter(symbol="600000.SH").row(0, named=True)
+        assert (bar["close"], bar["volume"]) == pytest.approx((21.19, 66_191_336), rel=1e-3)

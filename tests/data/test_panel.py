@@ -15,6 +15,7 @@ from resgat.backtest import ledger, portfolio
 from resgat.data import InputError, MarketData, build_panel
 from resgat.data.arrays import carry_forward, centred_ranks, trailing_mean
 from resgat.data.drawing import draw_by_sector
+from resgat.data.findings import findings
 from resgat.data.folder import check_bars
 from tests.build import bars_of, panel_of
 
@@ -68,10 +69,9 @@ def test_an_extra_value_counts_from_the_day_it_was_known():
     assert_array_equal(build_panel(MarketData(bars, extras=extras)).extras["roe"][:, 0], [NAN, NAN, 2, 2])
 
 
-def test_the_notes_say_what_was_absent(market, panel):
-    assert panel.notes == []
+def test_the_notes_say_what_was_absent(market):
     bare = market.bars.select("date", "symbol", "open", "high", "low", "close", "volume")
-    notes = " ".join(build_panel(MarketData(bare)).notes)
+    notes = " ".join(findings(MarketData(bare), build_panel(MarketData(bare))))
     for absent in ("amount", "adj_factor", "market caps", "industries", "members.csv", "benchmark.csv"):
         assert f"No {absent}" in notes
 

@@ -1,0 +1,1 @@
+"""Downloading from vendors into a data folder."""

@@ -1,0 +1,128 @@
+"""baostock: free, without an account. Its client returns its errors, prints to stdout, and can wait for ever."""
+
+import io
+import socket
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import redirect_stdout
+from datetime import date, timedelta
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+import polars as pl
+
+from resgat.data.calendars import calendar_of
+from resgat.data.download import source
+from resgat.data.download.source import SIZES, FetchError, Request, Source, Unreliable
+
+FIELDS = "date,code,open,high,low,close,preclose,volume,amount,turn,tradestatus,isST"
+LISTS = {"csi500": "query_zz500_stocks", "csi300": "query_hs300_stocks", "sse50": "query_sz50_stocks"}
+PAGE, BLACKLISTED = 2000, "10001011"
+INDUSTRY_WEEKS = 13
+
+
+class _Socket(socket.socket):
+    """Gives each reply a deadline, and ends the client's read loop when the server has hung up."""
+
+    def connect(self, address: Any) -> None:
+        self.settimeout(source.DEADLINE_SECONDS)
+        super().connect(address)
+
+    def send(self, data: Any, flags: int = 0) -> int:
+        self.deadline = time.monotonic() + source.DEADLINE_SECONDS
+        self.sendall(data, flags)
+        return len(data)
+
+    def recv(self, size: int, flags: int = 0) -> bytes:
+        self.settimeout(max(self.deadline - time.monotonic(), 1e-3))
+        if not (data := super().recv(size, flags)):
+            raise ConnectionError("the server closed the connection")
+        return data
+
+
+class Baostock(Source):
+    name, universes, interval = "baostock", tuple(LISTS), 0.05
+    lands_after = timedelta(hours=3)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.api, self.connected = self.client(), False
+        self.transport = self.api.util.socketutil
+        self.transport.socket = SimpleNamespace(socket=_Socket, AF_INET=socket.AF_INET, SOCK_STREAM=socket.SOCK_STREAM)
+
+    def close(self) -> None:
+        self._disconnect()
+        self.transport.socket = socket
+
+    def index(self, symbol: str, first: date, last: date) -> Request:
+        return Request("index", partial(self._history, symbol, "date,code,close", first, last))
+
+    def members(self, universe: str, first: date, last: date) -> Iterator[Request]:
+        return (Request(f"members-{day}", partial(self._list, universe, day)) for day in _weekly(first, last))
+
+    def industries(self, first: date, last: date) -> Iterator[Request]:
+        days = _weekly(first, last)
+        for day in days:
+            if (day == days[0] and (last - first).days > 30) or day.toordinal() // 7 % INDUSTRY_WEEKS == 0:
+                yield Request(f"industries-{day}", partial(self._query, "query_stock_industry", date=str(day)))
+
+    def bars(self, firsts: Mapping[str, date], last: date) -> Iterator[Request]:
+        for symbol, first in firsts.items():
+            yield Request(f"{symbol}-{first}", partial(self._history, symbol, FIELDS, first, last))
+
+    def _history(self, symbol: str, fields: str, first: date, last: date) -> pl.DataFrame:
+        code = f"{symbol[-2:].lower()}.{symbol[:6]}"
+        return self._query("query_history_k_data_plus", code, fields, str(first), str(last), "d", "3")
+
+    def _list(self, universe: str, day: date) -> pl.DataFrame:
+        members = self._query(LISTS[universe], date=str(day))
+        if members.height < 0.98 * SIZES[universe]:
+            raise FetchError(f"baostock lists {members.height} members of {universe} on {day}. Try a later --start.")
+        if str(members["updateDate"].max()) > str(day):
+            raise FetchError(f"baostock answers {day} with a later list of members. Try a later --start.")
+        return members.select("code", updateDate=pl.lit(str(day)))
+
+    def _query(self, method: str, *arguments: str, **options: str) -> pl.DataFrame:
+        def call() -> pl.DataFrame:
+            try:
+                with redirect_stdout(io.StringIO()):
+                    if not self.connected:
+                        _check(self.api.login())
+                        self.connected = True
+                    return _rows(getattr(self.api, method)(*arguments, **options))
+            except (Unreliable, IndexError, KeyError, ValueError) as error:  # The last three are a garbled reply.
+                self._disconnect()
+                raise Unreliable(str(error)) from None
+
+        return self.ask(call, " ".join([method, *arguments[:1], *options.values()]))
+
+    def _disconnect(self) -> None:
+        if connection := getattr(self.transport.context, "default_socket", None):
+            connection.close()
+        self.connected = False
+
+
+def _weekly(first: date, last: date) -> list[date]:
+    """Each week's first session, since the lists are renewed on Mondays, and the very first."""
+    sessions = calendar_of("cn").between(first, last)
+    weeks = [day.isocalendar()[:2] for day in sessions]
+    return [day for n, day in enumerate(sessions) if n == 0 or weeks[n] != weeks[n - 1]]
+
+
+def _rows(reply: Any) -> pl.DataFrame:
+    _check(reply)
+    rows = []
+    while reply.next():
+        rows.append(reply.get_row_data())
+    _check(reply)
+    if len(reply.data) == PAGE:  # When the next page does not come, the client stops as if that were the end.
+        raise Unreliable("the reply broke off between two pages")
+    return pl.DataFrame(rows, dict.fromkeys(reply.fields, pl.String), orient="row")
+
+
+def _check(reply: Any) -> None:
+    if reply is not None and reply.error_code == BLACKLISTED:
+        raise FetchError("baostock has blacklisted this address. Wait a day.")
+    if reply is None or reply.error_code != "0":
+        raise Unreliable("no reply" if reply is None else f"error {reply.error_code}, {reply.error_msg}")

@@ -1,0 +1,194 @@
+"""Bring a data folder up to the last complete session. The folder changes only once everything has arrived."""
+
+import json
+import shutil
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+from datetime import date, timedelta
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import polars as pl
+
+from resgat.data import calendars
+from resgat.data.download.baostock import Baostock
+from resgat.data.download.source import INDICES, FetchError, Request, Source
+from resgat.data.download.tushare import Tushare
+from resgat.data.download.yahoo import Yahoo
+from resgat.data.errors import InputError, suggest
+from resgat.data.folder import KEYS, MEMBER_COLUMNS, check_members
+from resgat.data.importing import add_tables
+from resgat.data.notes import Note
+from resgat.data.reading import read_stored
+from resgat.data.sheets import Sheet, read_text
+from resgat.data.store import durable, locked, read_manifest
+from resgat.data.symbols import standard
+from resgat.data.tables import read_table
+from resgat.data.vendors.files import Options, Table, read_sheets
+from resgat.data.vendors.layouts import PLAIN
+
+SOURCES: dict[str, type[Source]] = {source.name: source for source in (Baostock, Tushare, Yahoo)}
+START = date(2015, 1, 1)
+WARM_UP, OVERLAP, DELISTED = timedelta(380), timedelta(7), timedelta(400)
+SPOOL = ".fetch"
+MAX_EMPTY_SHARE, MIN_LANDED_SHARE = 0.05, 0.8
+
+Track = Callable[[str, Sequence[Request]], Iterable[Request]]
+
+
+def fetch(
+    source: str,
+    data: str | Path,
+    universe: str | None = None,
+    start: date | None = None,
+    track: Track = lambda _, requests: requests,
+) -> date:
+    """Returns the session that the folder now reaches. It remembers `universe` and `start` for the next time."""
+    if source not in SOURCES:
+        raise InputError(f"'{source}' is not a source. {suggest(source, SOURCES)}")
+    folder, kind = Path(data).expanduser(), SOURCES[source]
+    last = calendars.calendar_of(kind.market).last_closed(calendars.now(), kind.lands_after)
+    with closing(kind()) as vendor:
+        plan = _plan(vendor, folder, universe, start, last)
+        with locked(folder):
+            record = folder / SPOOL / "plan.json"
+            begun = json.loads(record.read_bytes()) if record.exists() else {}
+            if begun | {"last": plan["last"]} == plan and begun != plan:  # Finish that one first: it loses nothing.
+                _Download(vendor, folder, begun, track).run()
+            elif begun != plan:
+                shutil.rmtree(folder / SPOOL, ignore_errors=True)
+            if read_manifest(folder).get("fetched") != plan:
+                _Download(vendor, folder, plan, track).run()
+    return last
+
+
+def _plan(vendor: Source, folder: Path, universe: str | None, start: date | None, last: date) -> dict[str, Any]:
+    record = folder / SPOOL / "plan.json"
+    before = read_manifest(folder).get("fetched") or (json.loads(record.read_bytes()) if record.exists() else {})
+    universe = universe or before.get("universe") or next(iter(vendor.universes), None)
+    if not universe:
+        raise InputError(f"{vendor.name} has no lists of members. Give --universe AAPL,MSFT or a file of members.")
+    if "," not in universe and Path(universe).is_file():
+        universe = str(Path(universe).resolve())
+    elif universe not in vendor.universes:
+        symbols = [standard(symbol.strip(), bare=True) for symbol in universe.split(",")]
+        if any((vendor.market == "cn") != (symbol[:6].isdigit()) or symbol != symbol.upper() for symbol in symbols):
+            names = suggest(universe, vendor.universes) if vendor.universes else "Write tickers in capitals."
+            raise InputError(f"'{universe}' is no universe of {vendor.name}, file or list of its symbols. {names}")
+    if before and universe != before["universe"] and {universe, before["universe"]} & set(INDICES):
+        raise InputError(f"{folder} holds {before['universe']}. Fetch {universe} into another folder.")
+    first = min(filter(None, [start, date.fromisoformat(before["start"]) if before else None]), default=START)
+    if first > last:
+        raise InputError(f"--start {first} is after the last complete session, {last}. Give an earlier day.")
+    return {"source": vendor.name, "universe": universe, "start": str(first), "last": str(last)}
+
+
+class _Download:
+    def __init__(self, vendor: Source, folder: Path, plan: dict[str, Any], track: Track) -> None:
+        self.vendor, self.folder, self.plan, self.track = vendor, folder, plan, track
+        self.start, self.last = date.fromisoformat(plan["start"]), date.fromisoformat(plan["last"])
+        before = read_manifest(folder).get("fetched", {})
+        self.through = date.fromisoformat(before["last"]) if before.get("start") == plan["start"] else None
+        self.spool = folder / SPOOL
+        self.spool.mkdir(exist_ok=True)
+        self._keep("plan.json", lambda file: file.write(json.dumps(plan).encode()))
+
+    def run(self) -> None:
+        vendor, universe, origin = self.vendor, self.plan["universe"], self.start - WARM_UP
+        since = self.through + timedelta(1) if self.through else self.start
+        stored, index = read_stored(self.folder, faults=[]), INDICES.get(universe, vendor.default_index)
+        tables = self._ask("Index", [vendor.index(index, self.through or origin, self.last)])
+        if not tables or tables[0].rows["date"].max() != self.last:
+            raise self._discard("index", f"{vendor.name} has not published {self.last} yet")
+        members, symbols = self._members(universe, since)
+        if universe in INDICES and stored.members is not None:
+            symbols |= set(stored.members["symbol"])
+        labels = self._ask("Industries", vendor.industries(since, self.last))
+        labels = [table._replace(rows=table.rows.filter(pl.col("symbol").is_in(symbols))) for table in labels]
+
+        newest = {} if stored.bars is None else dict(stored.bars.group_by("symbol").agg(pl.col("date").max()).rows())
+        listed = {symbol for table in members for symbol in table.rows["symbol"].unique()}
+        firsts = {
+            symbol: newest[symbol] - OVERLAP if self.through and symbol in newest else origin
+            for symbol in sorted(symbols)
+            if symbol in listed or not (self.through and members) or newest.get(symbol, origin) > self.last - DELISTED
+        }
+        bars = self._ask("Bars", vendor.bars(firsts, self.last))
+        if stored.bars is not None and (revised := _revised(stored.bars, bars, newest)):
+            bars = [table._replace(rows=table.rows.filter(~pl.col("symbol").is_in(revised))) for table in bars]
+            bars += self._ask("Revised bars", vendor.bars(dict.fromkeys(revised, origin), self.last))
+        notes = self._check(bars, firsts)
+        tables = [table for table in (*tables, *members, *labels, *bars) if table.rows.height]
+        add_tables(tables, self.folder, Options(benchmark=index), {"fetch": vendor.name}, notes, fetched=self.plan)
+        shutil.rmtree(self.spool)
+
+    def _members(self, universe: str, since: date) -> tuple[list[Table], set[str]]:
+        if universe in INDICES:
+            tables = self._ask("Members", self.vendor.members(universe, since, self.last))
+            return tables, {symbol for table in tables for symbol in table.rows["symbol"].unique()}
+        path = Path(universe)
+        words = read_text(path).replace(",", " ").split() if path.is_absolute() else universe.split(",")
+        if "start" not in map(str.lower, words[:10]):
+            return [], {standard(word.strip(), bare=True) for word in words if word.lower() not in ("symbol", "ticker")}
+        spells = check_members(read_table(path, MEMBER_COLUMNS), universe)
+        symbols = {symbol: standard(symbol, bare=True) for symbol in spells["symbol"]}
+        spells = spells.with_columns(pl.col("symbol").replace(symbols), _source=pl.lit(universe))
+        return [Table(PLAIN, spells)], set(spells.filter(~(pl.col("end") < self.start).fill_null(False))["symbol"])
+
+    def _ask(self, title: str, requests: Iterable[Request]) -> list[Table]:
+        """Each reply is put on disk as it comes, and read like a vendor's file."""
+        wanted = {f"{quote(request.key)}.parquet": request for request in requests}
+        for request in self.track(
+            title, [request for name, request in wanted.items() if not (self.spool / name).exists()]
+        ):
+            try:
+                self._keep(f"{quote(request.key)}.parquet", request.send().write_parquet)
+            except FetchError as error:
+                raise FetchError(f"{error} The folder is as it was. Run the same command again to resume.") from None
+        alike: dict[tuple, list[pl.DataFrame]] = {}
+        for name in wanted:
+            if (reply := pl.read_parquet(self.spool / name, glob=False)).height:
+                alike.setdefault(tuple(reply.columns), []).append(reply)
+        sheets = [Sheet(self.vendor.name, [""], list(names), pl.concat(parts).lazy()) for names, parts in alike.items()]
+        return read_sheets(sheets, Options())
+
+    def _check(self, bars: list[Table], firsts: dict[str, date]) -> list[Note]:
+        """A vendor lacks a stock here and there. Many, or a last day with far fewer bars, is a failure."""
+        rows = pl.concat([pl.DataFrame(schema=KEYS), *(table.rows.select(*KEYS) for table in bars)])
+        empty = sorted(set(firsts) - set(rows["symbol"].unique()))
+        if not rows.height or (len(empty) > max(2, MAX_EMPTY_SHARE * len(firsts)) and self.vendor.universes):
+            problem = f"{self.vendor.name} gave no bars for {len(empty)} of {len(firsts)} stocks"
+            raise self._discard(None, problem)
+        counts = dict(rows["date"].value_counts().rows())
+        if (
+            counts.get(self.last, 0)
+            < MIN_LANDED_SHARE * counts[max((day for day in counts if day < self.last), default=self.last)]
+        ):
+            raise self._discard(None, f"{self.vendor.name} has published only part of {self.last}", short=True)
+        template = "{source} has no bars for {count} stocks, such as {symbol}."
+        return [Note(template, source=self.vendor.name, count=len(empty), symbol=empty[0])] if empty else []
+
+    def _discard(self, key: str | None, problem: str, short: bool = False) -> FetchError:
+        """Forget the replies that must be asked for again: `key`'s, the empty ones and, if `short`, the early ones."""
+        for file in self.spool.glob("*.parquet"):
+            reply = pl.read_parquet(file, glob=False)
+            dates = reply.select(pl.col("^(date|trade_date)$").cast(pl.String).str.replace_all("-", "").max())
+            ends_early = short and "close" in reply.columns and reply.height and dates.item() < f"{self.last:%Y%m%d}"
+            if file.stem == key or reply.is_empty() or ends_early or file.stem.startswith(f"day-{self.last}"):
+                file.unlink()
+        return FetchError(f"{problem}. The folder is as it was. Run the same command again later.")
+
+    def _keep(self, name: str, write: Callable[[Any], object]) -> None:
+        with durable(draft := self.spool / "draft") as file:
+            write(file)
+        draft.replace(self.spool / name)
+
+
+def _revised(stored: pl.DataFrame, bars: list[Table], newest: dict[str, date]) -> list[str]:
+    """Stocks whose settled days come back with other closes: there may be more of that before the overlap."""
+    if not bars:
+        return []
+    overlap = pl.concat(table.rows.select(*KEYS, again="close") for table in bars).join(stored, on=[*KEYS])
+    settled = pl.col("date") < pl.col("symbol").replace_strict(newest, default=None, return_dtype=pl.Date)
+    return sorted(set(overlap.filter(settled, (pl.col("again") / pl.col("close") - 1).abs() > 1e-4)["symbol"]))

@@ -1,0 +1,91 @@
+"""What a vendor must offer, and how patiently it is asked."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from datetime import date, timedelta
+from importlib import import_module
+from typing import Any, NamedTuple, TypeVar
+
+import polars as pl
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt
+
+from resgat.data.errors import InputError
+
+T = TypeVar("T")
+ATTEMPTS, DEADLINE_SECONDS = 4, 60.0
+INDICES = {"csi500": "000905.SH", "csi300": "000300.SH", "sse50": "000016.SH", "csi1000": "000852.SH"}
+SIZES = {"csi500": 500, "csi300": 300, "sse50": 50, "csi1000": 1000}
+
+
+class FetchError(InputError):
+    """The vendor did not deliver. What had arrived is kept for the next try."""
+
+
+class Unreliable(Exception):
+    """A reply that may come right when asked for again, after at least `seconds`."""
+
+    def __init__(self, problem: str, seconds: float = 0.0) -> None:
+        super().__init__(problem)
+        self.seconds = seconds
+
+
+class Request(NamedTuple):
+    """One step of a download. Its reply has the vendor's own columns, and is kept under `key`."""
+
+    key: str
+    send: Callable[[], pl.DataFrame]
+
+
+class Source:
+    name: str
+    market = "cn"
+    lands_after: timedelta
+    """How long after the close a day is complete."""
+    interval: float
+    """Seconds from one call to the next."""
+    universes: tuple[str, ...] = ()
+    default_index = INDICES["csi500"]
+
+    def __init__(self) -> None:
+        self.last_call = -self.interval
+
+    def index(self, symbol: str, first: date, last: date) -> Request:
+        raise NotImplementedError
+
+    def members(self, universe: str, first: date, last: date) -> Iterator[Request]:
+        raise NotImplementedError
+
+    def industries(self, first: date, last: date) -> Iterator[Request]:
+        return iter(())
+
+    def bars(self, firsts: Mapping[str, date], last: date) -> Iterator[Request]:
+        """`firsts` has each stock's first wanted day."""
+        raise NotImplementedError
+
+    def close(self) -> None:
+        pass
+
+    def client(self) -> Any:
+        try:
+            return import_module(self.name)
+        except ModuleNotFoundError as error:
+            raise InputError(
+                f"{error.name} is not installed. In resgat's source folder, run: pip install '.[{self.name}]'"
+            ) from None
+
+    def ask(self, call: Callable[[], T], what: str) -> T:
+        """Within the rate limit, and again after a growing pause if the reply is unreliable."""
+
+        def paced() -> T:
+            time.sleep(max(self.last_call + self.interval - time.monotonic(), 0))
+            self.last_call = time.monotonic()
+            return call()
+
+        def pause(state: RetryCallState) -> float:
+            return max(2.0**state.attempt_number, state.outcome.exception().seconds)  # type: ignore[union-attr]
+
+        again = retry_if_exception_type(Unreliable)
+        try:
+            return Retrying(time.sleep, stop_after_attempt(ATTEMPTS), pause, again, reraise=True)(paced)
+        except Unreliable as error:
+            raise FetchError(f"{self.name} failed {ATTEMPTS} times on {what}: {error}.") from None

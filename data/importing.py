@@ -1,0 +1,67 @@
+"""Bring vendors' files into a data folder."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from resgat.data.calendars import now
+from resgat.data.errors import InputError
+from resgat.data.notes import Note
+from resgat.data.reading import read_stored
+from resgat.data.store import TABLES, locked, read_manifest, write_folder
+from resgat.data.vendors.assembly import Contents, assemble, read_paths
+from resgat.data.vendors.files import Options, Table
+
+KEPT_SOURCES = 200
+
+
+class Imported(NamedTuple):
+    contents: Contents
+    """The whole folder as it now is, with the notes of this import."""
+    layouts: list[str]
+
+
+def import_files(
+    paths: str | Path | Sequence[str | Path],
+    data: str | Path,
+    *,
+    columns: Mapping[str, str] | None = None,
+    date_order: str | None = None,
+    universe: str | None = None,
+    benchmark: str | None = None,
+) -> Imported:
+    """Merge files or folders into the data folder `data`. If anything is refused, the folder stays as it was."""
+    sources = [Path(path).expanduser() for path in ([paths] if isinstance(paths, str | Path) else paths)]
+    folder, options = Path(data).expanduser(), Options(columns or {}, date_order, universe, benchmark)
+    for source in sources:
+        if source.is_dir() and folder.resolve().is_relative_to(source.resolve()):
+            raise InputError(f"{folder} lies within {source}, and would be imported too. Give a folder outside it.")
+    notes: list[Note] = []
+    tables = read_paths(sources, options, notes)
+    return add_tables(tables, folder, options, {"files": [source.name for source in sources[:20]]}, notes)
+
+
+def add_tables(
+    tables: list[Table], folder: Path, options: Options, source: dict[str, Any], notes: list[Note], **record: Any
+) -> Imported:
+    """`source` and `record` go into the folder's manifest."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Give a folder for the data.")
+    layouts, rows = sorted({table.layout.name for table in tables}), sum(table.rows.height for table in tables)
+    # Nothing is created for a first import that is refused.
+    first = None if folder.exists() else assemble(tables, Contents(), options)
+    with locked(folder):
+        stored = read_stored(folder, faults=[])
+        if first and stored.bars is not None:
+            raise InputError(f"Another import has just created {folder}. Run this one again.")
+        contents = first or assemble(tables, stored, options)
+        contents.notes.extend(notes)
+        manifest = read_manifest(folder)
+        entry = {"time": f"{now():%Y-%m-%dT%H:%M:%SZ}", **source, "layouts": layouts, "rows": rows}
+        remembered = {note.template: note for note in [*stored.notes, *contents.notes]}
+        manifest |= record | {"index": contents.index, "notes": [note.stored() for note in remembered.values()]}
+        manifest["sources"] = [*manifest.get("sources", []), entry][-KEPT_SOURCES:]
+        changed = {name: table for name in TABLES if (table := getattr(contents, name)) is not getattr(stored, name)}
+        if kept := write_folder(folder, changed, manifest):
+            contents.notes.append(Note("Your own files are kept as {names}.", names=", ".join(kept)))
+    return Imported(contents, layouts)

@@ -1,0 +1,153 @@
+"""Read a data folder, or vendors' files in its place."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from datetime import date
+from pathlib import Path
+
+import polars as pl
+
+from resgat.data.calendars import calendar_of
+from resgat.data.errors import InputError
+from resgat.data.folder import (
+    BAR_COLUMNS,
+    BENCHMARK_COLUMNS,
+    KEYS,
+    LEVELS,
+    MEMBER_COLUMNS,
+    REQUIRED,
+    MarketData,
+    bar_faults,
+    check_benchmark,
+    check_extras,
+    check_members,
+    typed_bars,
+)
+from resgat.data.markets import A_SHARE
+from resgat.data.notes import Note
+from resgat.data.sheets import column_name, open_sheets
+from resgat.data.store import MANIFEST, read_manifest, table_files
+from resgat.data.symbols import INDEX, spelt_as, standard
+from resgat.data.tables import Schema, conform, named_cells, one_row_each, read_table
+from resgat.data.vendors.assembly import Contents, assemble, read_paths
+from resgat.data.vendors.files import Options, files_under
+from resgat.data.vendors.layouts import KNOWN, PLAIN, layout_of
+from resgat.data.vendors.qlib import is_qlib
+
+STRAY_SHARE, STRAY_DAYS = 0.5, 5
+
+
+def read_bars(
+    path: str | Path, columns: Mapping[str, str] | None = None, date_order: str | None = None
+) -> pl.DataFrame:
+    """The validated bars of a data folder, or of any file or folder that `resgat import` takes, by date and symbol.
+
+    `columns` maps ours to those of an unknown layout, as `{"close": "Last", "volume": "Lots*100"}`.
+    """
+    return read_folder(path, Options(columns or {}, date_order)).bars
+
+
+def read_folder(path: str | Path, options: Options | None = None, faults: list[str] | None = None) -> MarketData:
+    """With `faults`, a data folder's impossible bars are listed there instead of being refused."""
+    path, options = Path(path).expanduser(), options or Options()
+    if options == Options() and is_data_folder(path):
+        contents = read_stored(path, faults)
+    else:
+        notes: list[Note] = []
+        contents = assemble(read_paths([path], options, notes), Contents(), options)
+        contents.notes.extend(notes)
+    if contents.bars is None:
+        held = f"only the index {contents.index}" if contents.index else "no prices of a stock"
+        raise InputError(f"{path}: no bars found, since it holds {held}. Give it to resgat import with the bars.")
+    bars = without_stray_days(contents.bars, contents.notes)
+    return MarketData(bars, contents.members, contents.benchmark, contents.extras, contents.notes)
+
+
+def is_data_folder(path: Path) -> bool:
+    """Whether its bars are in our own columns, and so promise our units."""
+    file = table_files(path).get("bars")
+    if file is None:
+        return bool(path.is_dir() and read_manifest(path))
+    names = {column_name(name) for name in open_sheets(file, KNOWN)[0].header}
+    return set(REQUIRED) <= names or (bool(names & {"symbol"}) and layout_of(names) is PLAIN and "vol" not in names)
+
+
+def read_stored(folder: Path, faults: list[str] | None = None, between: tuple[date, date] | None = None) -> Contents:
+    """A data folder as it is. `between` limits the bars to those dates, and in Parquet reads no others."""
+    manifest, files = read_manifest(folder), table_files(folder)
+    notes = [Note.restored(note) for note in manifest.get("notes", [])]
+    contents = Contents(index=manifest.get("index"), notes=notes)
+    if "bars" in files:
+        contents = _with_bars(contents, files["bars"], faults, between)
+    symbols = [] if contents.bars is None else contents.bars["symbol"].unique().to_list()
+    tables: dict[str, tuple[Schema, Callable[[pl.DataFrame, str], pl.DataFrame]]] = {
+        "members": (MEMBER_COLUMNS, check_members),
+        "benchmark": (BENCHMARK_COLUMNS, check_benchmark),
+        "extras": (KEYS, check_extras),
+    }
+    if "industries.csv" in manifest.get("files", []):
+        tables["industries"] = (KEYS, _industries)
+    for name, (columns, check) in tables.items():
+        if name in files:
+            table = check(read_table(files[name], columns), str(files[name]))
+            table = table.with_columns(spelt_as(table["symbol"], symbols)) if "symbol" in columns else table
+            contents = replace(contents, **{name: table})  # type: ignore[arg-type]
+    return contents
+
+
+def _with_bars(contents: Contents, file: Path, faults: list[str] | None, between: tuple[date, date] | None) -> Contents:
+    sheet = open_sheets(file, BAR_COLUMNS, between)[0]
+    bars = typed_bars(named_cells(sheet, REQUIRED), str(file))
+    spelt = {symbol: standard(symbol) for symbol in bars["symbol"].unique()}
+    if any(old != new for old, new in spelt.items()):
+        bars = one_row_each(bars.with_columns(pl.col("symbol").replace(spelt)), [*KEYS], str(file))
+    symbols = pl.Series(sorted(set(spelt.values())))
+    if indices := symbols.filter(symbols.str.contains(INDEX)).to_list():
+        if len(indices) == 1:
+            contents = replace(contents, benchmark=check_benchmark(bars.filter(symbol=indices[0]), str(file)))
+        contents.notes.append(Note("These are indices, and are not ranked: {names}.", names=", ".join(indices[:8])))
+        bars = bars.filter(~pl.col("symbol").is_in(indices))
+    bars = bars.filter(pl.col("date").is_between(*between)) if between else bars
+    for fault in bar_faults(bars, str(file)):
+        if faults is None:
+            raise InputError(fault)
+        faults.append(fault)
+    return replace(contents, bars=bars if bars.height else None)
+
+
+def _industries(table: pl.DataFrame, source: str) -> pl.DataFrame:
+    return conform(table, {name: BAR_COLUMNS[name] for name in [*KEYS, *LEVELS, "name"]}, KEYS, source)
+
+
+def without_stray_days(bars: pl.DataFrame, notes: list[Note]) -> pl.DataFrame:
+    """A date belongs to the calendar if the exchange was open, or if the bulk of the stocks have a bar on it."""
+    days = bars["date"].rle().struct.unnest()
+    usual = pl.col("len").shift().rolling_max(STRAY_DAYS, min_samples=1).fill_null(pl.col("len").shift(-1))
+    thin = days.filter(pl.col("len") < STRAY_SHARE * usual)["value"]
+    if thin.is_empty():
+        return bars
+    market = "cn" if bars["symbol"].head(1000).str.contains(A_SHARE).any() else "us"
+    stray = thin.filter(pl.Series(calendar_of(market).is_closed(thin.to_numpy())))
+    if stray.is_empty():
+        return bars
+    template = "A few stray bars fall on {count} days when the exchange was closed, such as {date}. They are left out."
+    notes.append(Note(template, count=len(stray), date=stray[0]))
+    return bars.filter(~pl.col("date").is_in(stray.implode()))
+
+
+def files_of(path: Path) -> list[Path]:
+    """The files that `read_folder` may read."""
+    if is_qlib(path):
+        return sorted(file for file in path.rglob("*") if file.suffix in (".bin", ".txt"))
+    if not path.exists():
+        raise InputError(f"{path}: no bars found, since there is no such file or folder.")
+    tables = list(table_files(path).values()) if is_data_folder(path) else files_under(path)
+    return tables + [path / MANIFEST] * (path / MANIFEST).is_file()
+
+
+def read_scores(path: Path, symbols: list[str]) -> pl.DataFrame:
+    """Someone else's signal: `date, symbol, score`."""
+    schema = {**KEYS, "score": pl.Float64}
+    scores = conform(read_table(path, schema), schema, schema, str(path))
+    scores = scores.with_columns(spelt_as(scores["symbol"], symbols))
+    return one_row_each(scores, [*KEYS], str(path)).filter(pl.col("score").is_finite())

@@ -1,0 +1,1 @@
+"""Vendors' files in, the tables of a data folder out."""

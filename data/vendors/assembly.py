@@ -1,0 +1,293 @@
+"""Sort typed tables by what they hold, and put them together with what is already stored."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date
+from functools import reduce
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from resgat.data.errors import InputError
+from resgat.data.folder import (
+    BAR_COLUMNS,
+    KEYS,
+    LEVELS,
+    MEMBER_COLUMNS,
+    PRICES,
+    REQUIRED,
+    check_benchmark,
+    check_members,
+)
+from resgat.data.notes import Note
+from resgat.data.symbols import spelt_as
+from resgat.data.tables import one_row_each, refuse_rows
+from resgat.data.threads import in_threads
+from resgat.data.vendors import companions
+from resgat.data.vendors.files import Options, Table, files_under, read_files
+from resgat.data.vendors.layouts import PLAIN
+from resgat.data.vendors.merging import merge_bars
+from resgat.data.vendors.prices import as_traded, by_stock, split_indices
+from resgat.data.vendors.qlib import is_qlib, read_qlib
+
+UNDATED = date(1900, 1, 1)
+FACTS = {"adj_factor", "event_factor", "float_cap", "total_cap", "is_st"}
+
+
+@dataclass(frozen=True)
+class Contents:
+    """The tables of a data folder. Any may be absent while it is being filled."""
+
+    bars: pl.DataFrame | None = None
+    members: pl.DataFrame | None = None
+    benchmark: pl.DataFrame | None = None
+    extras: pl.DataFrame | None = None
+    industries: pl.DataFrame | None = None
+    index: str | None = None
+    """The benchmark's symbol."""
+    notes: list[Note] = field(default_factory=list)
+
+    def summary(self) -> str:
+        tables = [name for name in ("members", "benchmark", "extras", "industries") if getattr(self, name) is not None]
+        beside = f" Also: {', '.join(tables)}." * bool(tables)
+        if self.bars is None:
+            return "no bars yet." + beside
+        dates, symbols = self.bars["date"], self.bars["symbol"]
+        return f"{len(dates):,} bars of {symbols.n_unique():,} stocks, {dates[0]} to {dates[-1]}." + beside
+
+
+def read_paths(paths: Sequence[Path], options: Options, notes: list[Note]) -> list[Table]:
+    tables = [table for path in paths if is_qlib(path) for table in read_qlib(path, options.universe)]
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"{path}: no bars found, since there is no such file or folder.")
+    files = [file for path in paths if not is_qlib(path) for file in files_under(path)]
+    tables += read_files(list(dict.fromkeys(files)), options, notes)
+    if not (tables := [table for table in tables if table.rows.height]):
+        problem = "it holds no rows" if files else "it holds no CSV, text, Excel or Parquet file"
+        raise InputError(f"{', '.join(map(str, paths[:3]))}: no bars found, since {problem}.")
+    return tables
+
+
+def assemble(tables: list[Table], stored: Contents, options: Options) -> Contents:
+    """It empties `tables`, so that their memory is freed on the way."""
+    kinds = defaultdict(list)
+    while tables:
+        table = tables.pop(0)
+        kinds[_kind(table.rows)].append(table)
+    notes: list[Note] = []
+    facts = [_facts(rows) for rows in _by_columns(kinds["facts"])]
+    new, indices = _bars(kinds.pop("bars", []), facts, notes)
+    bars = _with_stored(stored.bars, new, facts, notes)
+    symbols = (
+        []
+        if bars is None
+        else bars["symbol"].unique().to_list()
+        if kinds.keys() & {"spells", "lists", "industries"}
+        else []
+    )
+
+    def joined(kind: str) -> pl.DataFrame | None:
+        if not kinds[kind]:
+            return None
+        rows = pl.concat(
+            [table.rows.with_columns(pl.col("_source").cast(pl.String)) for table in kinds[kind]], how="diagonal"
+        )
+        return rows.with_columns(spelt_as(rows["symbol"], symbols))
+
+    spells, lists, labels = joined("spells"), joined("lists"), joined("industries")
+    result = replace(stored, bars=bars, notes=notes)
+    if spells is not None:
+        spells = check_members(spells.select(*MEMBER_COLUMNS), spells["_source"][0])
+        result = replace(result, members=companions.merge_members(result.members, spells))
+    if lists is not None:
+        result = _with_lists(result, lists, options)
+    if labels is not None:
+        result = _with_labels(result, labels)
+    if result.bars is not None and result.industries is not None and (new is not None or labels is not None):
+        result = replace(result, bars=companions.with_industries(result.bars, result.industries, notes))
+    result = _with_index(result, [*indices, *(table.rows for table in kinds["index"])], lists, options)
+    return replace(result, bars=None if result.bars is None else _finished(result.bars))
+
+
+def _kind(rows: pl.DataFrame) -> str:
+    given, source = set(rows.columns), rows["_source"][0]
+    if {"start", "end"} <= given and "close" not in given:
+        return "spells"
+    if set(REQUIRED) <= given:
+        return "bars"
+    is_index = rows["symbol"].str.contains(r"^\^|^(000\d{3}\.SH|399\d{3}\.SZ)$").all()
+    if {"date", "close"} <= given and is_index:
+        return "index"
+    if not given & {"open", "high", "low"} and not is_index:
+        if given & set(LEVELS):
+            return "industries"
+        if "date" in given and ("index_weight" in given or given <= {*KEYS, "name", "index", "_source"}):
+            return "lists"
+        if "date" in given and ("close" not in given or given & FACTS):
+            return "facts"
+    needed = REQUIRED if given & set(PRICES) else KEYS
+    absent = [name for name in needed if name not in given] or ["symbol"]
+    shown = ", ".join(name for name in rows.columns if name[0] != "_")
+    raise InputError(
+        f"{source} lacks the column '{absent[0]}'. It needs {', '.join(needed)}; it has {shown}. Export it with "
+        f"them, or point to it: --column {absent[0]}=THEIRS."
+    )
+
+
+def _by_columns(tables: list[Table]) -> Iterator[pl.DataFrame]:
+    alike = defaultdict(list)
+    for table in tables:
+        alike[tuple(table.rows.columns)].append(table.rows.with_columns(pl.col("_source").cast(pl.String)))
+    return map(pl.concat, alike.values())
+
+
+def _facts(rows: pl.DataFrame) -> pl.DataFrame:
+    names = [name for name in rows.columns if name[0] != "_" and name not in ("close", "volume", "amount")]
+    return one_row_each(rows.select(*names, "_source"), [*KEYS], "").drop("_source")
+
+
+def _bars(
+    tables: list[Table], facts: list[pl.DataFrame], notes: list[Note]
+) -> tuple[pl.DataFrame | None, list[pl.DataFrame]]:
+    """Tables that share no stock are worked on apart, on all cores and within the processor's cache."""
+    alike = defaultdict(list)
+    while tables:
+        table = tables.pop(0)
+        alike[table.layout.name].append(table)
+    jobs: list = []
+    for group in alike.values():
+        symbols = in_threads(lambda table: table.rows["symbol"].unique(), group)
+        if pl.concat(symbols).is_duplicated().any():
+            rows = [table.rows.with_columns(pl.col("_source").cast(pl.String)) for table in group]
+            group[:] = [Table(group[0].layout, pl.concat(rows, how="diagonal"))]
+        jobs += group
+    several = len(alike) > 1
+    alike.clear()
+
+    def convert(n: int) -> tuple[pl.DataFrame, pl.DataFrame]:
+        (layout, rows), jobs[n] = jobs[n], None
+        stocks, indices = split_indices(by_stock(reduce(companions.with_facts, facts, rows)), layout)
+        return as_traded(stocks, layout, notes), indices
+
+    results = in_threads(convert, range(len(jobs)))
+    parts, indices = [bars for bars, _ in results if bars.height], [rows for _, rows in results if rows.height]
+    del results
+    if not parts:
+        if jobs and not indices:
+            raise InputError("The files have no row with a volume above 0. Export days on which the stocks traded.")
+        return None, indices
+    if several and pl.concat(part["symbol"].unique() for part in parts).is_duplicated().any():
+        return reduce(_merge_agreeing, parts), indices
+    return _by_date(parts), indices
+
+
+def _merge_agreeing(first: pl.DataFrame, second: pl.DataFrame) -> pl.DataFrame:
+    refuse_rows(
+        first.join(second, on=[*KEYS]),
+        (pl.col("close") / pl.col("close_right") - 1).abs() > 0.01,
+        "The files",
+        "two vendors give different closes. Import one at a time: the later replaces the earlier.",
+    )
+    return merge_bars(first, second)
+
+
+def _by_date(parts: list[pl.DataFrame]) -> pl.DataFrame:
+    """From parts sorted by stock to one table sorted by date and symbol. It empties `parts`."""
+    columns = pl.concat(parts, how="diagonal").to_dict()
+    parts.clear()
+    runs = columns["symbol"].rle().struct.unnest()
+    lengths, ranks = runs["len"].to_numpy().astype(np.int64), runs["value"].arg_sort().to_numpy()
+    starts = np.cumsum(lengths) - lengths
+    by_symbol = np.concatenate([np.arange(starts[run], starts[run] + lengths[run], dtype=np.uint32) for run in ranks])
+    days = columns["date"].to_physical().to_numpy()
+    days = (days - days.min()).astype(np.min_scalar_type(days.max() - days.min()))  # numpy sorts 16 bits by counting.
+    order = pl.Series(by_symbol[np.argsort(days[by_symbol], kind="stable")])
+    return pl.DataFrame(in_threads(lambda name: columns.pop(name).rechunk().gather(order), list(columns)))
+
+
+def _with_stored(
+    old: pl.DataFrame | None, new: pl.DataFrame | None, facts: list[pl.DataFrame], notes: list[Note]
+) -> pl.DataFrame | None:
+    if old is not None and facts and new is None:
+        revised = by_stock(
+            reduce(companions.with_facts, facts, old.drop("adj_factor") if _refactors(old, facts) else old)
+        )
+        if _refactors(old, facts):
+            revised = revised.drop_nulls("adj_factor")
+        new = (
+            as_traded(revised.with_columns(_source=pl.lit("The stored bars")), PLAIN, notes) if revised.height else None
+        )
+    bars = new if old is None else old if new is None else merge_bars(old, new)
+    for table in facts:
+        if bars is None or (
+            table.join(bars, on=[*KEYS], how="semi").is_empty() and "event_factor" not in table.columns
+        ):
+            names = ", ".join(name for name in table.columns if name not in KEYS)
+            raise InputError(f"The table of {names} matches no bar. Import it together with its bars, or after them.")
+    return bars
+
+
+def _refactors(old: pl.DataFrame, facts: list[pl.DataFrame]) -> bool:
+    return "adj_factor" in old.columns and any({"adj_factor", "event_factor"} & set(table.columns) for table in facts)
+
+
+def _with_lists(held: Contents, lists: pl.DataFrame, options: Options) -> Contents:
+    if "index" in lists.columns:
+        lists = companions.one_index(lists, "index", options.universe, "--universe")
+    lists = one_row_each(lists.drop("index", strict=False), [*KEYS], "")
+    members = companions.merge_members(held.members, companions.spells_of(lists), lists["date"].max())
+    if "index_weight" not in lists.columns:
+        return replace(held, members=members)
+    weights = lists.select(*KEYS, pl.col("index_weight") / pl.col("index_weight").sum().over("date"))
+    extras = (
+        weights
+        if held.extras is None
+        else held.extras.join(weights.select(*KEYS), on=[*KEYS], how="full", coalesce=True)
+    )
+    return replace(held, members=members, extras=companions.with_facts(extras, weights).sort(*KEYS))
+
+
+def _with_labels(held: Contents, labels: pl.DataFrame) -> Contents:
+    if "date" not in labels.columns:
+        held.notes.append(Note("The industries are undated and stand for every day, which is hindsight."))
+        labels = labels.with_columns(date=UNDATED)
+    # An undated name would carry today's ST flag into the past.
+    names = [name for name in companions.LABELS if name in labels.columns]
+    labels = labels.select(*KEYS, *names).drop_nulls([*KEYS])
+    labels = labels.with_columns(pl.when(pl.col("date") > UNDATED).then(pl.col("^name$")).name.keep())
+    tables = [table for table in (held.industries, labels) if table is not None]
+    return replace(held, industries=companions.changes_only(pl.concat(tables, how="diagonal")))
+
+
+def _with_index(held: Contents, tables: list[pl.DataFrame], lists: pl.DataFrame | None, options: Options) -> Contents:
+    """The index asked for, or else the stored one, that of the members, or the only one."""
+    if not tables:
+        return held
+    rows = pl.concat(table.select(*KEYS, "close") for table in tables).filter(pl.col("close") != 0)
+    names = rows["symbol"].unique().sort().to_list()
+    likely = [held.index, *(lists["index"].unique() if lists is not None and "index" in lists.columns else [])]
+    wanted = options.benchmark or next((name for name in likely if name in names), None)
+    if not wanted and (len(names) > 1 or (held.benchmark is not None and names != ["^benchmark"])):
+        template = "These indices are left out: {names}. To compare with one, import it with --benchmark."
+        held.notes.append(Note(template, names=", ".join(names[:8])))
+        return held
+    rows = companions.one_index(rows, "symbol", wanted, "--benchmark")
+    index, benchmark = rows["symbol"][0], check_benchmark(rows, f"The index {rows['symbol'][0]}")
+    if held.benchmark is not None and index == (held.index or "^benchmark"):
+        benchmark = pl.concat([held.benchmark, benchmark]).unique("date", keep="last").sort("date")
+    return replace(held, benchmark=benchmark, index=index)
+
+
+def _finished(bars: pl.DataFrame) -> pl.DataFrame:
+    """Our columns first. Once any stock has a factor, one without has 1."""
+    if "is_adjusted" in bars.columns:
+        bars = bars.with_columns(pl.col("is_adjusted").fill_null(False))
+    if "adj_factor" in bars.columns or "is_adjusted" in bars.columns:
+        bars = bars.with_columns(
+            adj_factor=pl.col("adj_factor").fill_null(1.0) if "adj_factor" in bars.columns else 1.0
+        )
+    empty = [column.name for column in bars if not column.count()]
+    return bars.select(*(name for name in BAR_COLUMNS if name in bars.columns), pl.exclude(*BAR_COLUMNS)).drop(empty)

@@ -1,0 +1,107 @@
+"""The tables that come beside bars: members, industries, factors and caps, and the index."""
+
+from datetime import timedelta
+
+import numpy as np
+import polars as pl
+
+from resgat.data.errors import InputError, suggest
+from resgat.data.folder import KEYS, LEVELS, MEMBER_COLUMNS
+from resgat.data.notes import Note
+from resgat.data.symbols import standard
+
+LABELS = [*LEVELS, "name"]
+
+
+def spells_of(snapshots: pl.DataFrame) -> pl.DataFrame:
+    """From `date, symbol` lists to `symbol, start, end`. A list holds from its date until the next."""
+    dates, symbols = snapshots["date"].unique().sort(), snapshots["symbol"].unique().sort()
+    member = np.zeros((len(symbols), len(dates) + 2), np.int8)
+    member[symbols.search_sorted(snapshots["symbol"]), dates.search_sorted(snapshots["date"]) + 1] = 1
+    (stocks, joins), (_, leaves) = np.nonzero(np.diff(member) == 1), np.nonzero(np.diff(member) == -1)
+    ends = (dates - timedelta(1)).extend_constant(None, 1)
+    return pl.DataFrame({"symbol": symbols[stocks], "start": dates[joins], "end": ends[leaves]}, MEMBER_COLUMNS)
+
+
+def merge_members(old: pl.DataFrame | None, new: pl.DataFrame, through: object = None) -> pl.DataFrame:
+    """`new` speaks from its first start. If it is lists that end on `through`, later changes in `old` still stand."""
+    if old is None:
+        return new
+    changes = pl.concat([old["start"], (old["end"] + timedelta(1)).drop_nulls()])
+    resumes = changes.filter(changes > through).min() if through else None
+    begins, end = new["start"].min(), pl.col("end")
+    parts = [_until(old, begins), _until(new, resumes)]
+    if resumes:
+        parts.append(old.filter(end.is_null() | (end >= resumes)).with_columns(pl.col("start").clip(resumes)))  # type: ignore[arg-type]
+    spells = pl.concat(parts).sort("symbol", "start")
+    joined = (pl.col("symbol") == pl.col("symbol").shift()) & (pl.col("start") == end.shift() + timedelta(1))
+    spell = (~joined.fill_null(False)).cum_sum().alias("spell")
+    merged = spells.group_by(spell, maintain_order=True).agg(pl.col("symbol", "start").first(), end.last())
+    return merged.drop("spell")
+
+
+def _until(spells: pl.DataFrame, day: object) -> pl.DataFrame:
+    if day is None:
+        return spells
+    last = pl.lit(day) - timedelta(1)
+    return spells.filter(pl.col("start") <= last).with_columns(end=pl.min_horizontal("end", last))
+
+
+def one_index(rows: pl.DataFrame, column: str, wanted: str | None, option: str) -> pl.DataFrame:
+    names = rows[column].drop_nulls().unique().sort().to_list()
+    if wanted and standard(wanted) not in names:
+        raise InputError(f"{option} {wanted}: the files hold no such index. {suggest(wanted, names)}")
+    if len(names) > 1 and not wanted:
+        raise InputError(f"The files hold several indices. Name one with {option}: {', '.join(names[:12])}.")
+    return rows.filter(pl.col(column) == standard(wanted)) if wanted else rows
+
+
+def with_facts(bars: pl.DataFrame, facts: pl.DataFrame) -> pl.DataFrame:
+    """Join a `date, symbol` table, whose values replace the bars' own. A factor holds until the next."""
+    bars = bars.sort("date", maintain_order=True)
+    if "event_factor" in facts.columns:  # Given on ex-dates only, and 1 before the first.
+        events = facts.select(*KEYS, adj_factor="event_factor")
+        origins = events.group_by("symbol").agg(date=pl.date(1900, 1, 1), adj_factor=1.0)
+        return with_facts(bars, pl.concat([origins, events], how="diagonal"))
+    names = [name for name in facts.columns if name not in KEYS]
+    joined = bars.join(
+        facts.drop("adj_factor", strict=False), on=[*KEYS], how="left", suffix="_new", maintain_order="left"
+    )
+    if "adj_factor" in names:
+        factors = facts.select(*KEYS, "adj_factor").drop_nulls().sort("date")
+        joined = joined.join_asof(factors, on="date", by="symbol", suffix="_new", check_sortedness=False)
+        # Past a stock's last factor, an ex-date would go unseen.
+        ends = factors.group_by("symbol").agg(
+            _until=pl.when(pl.col("date").min().dt.year() > 1900).then(pl.col("date").max())
+        )
+        joined = joined.join(ends, on="symbol", how="left", maintain_order="left")
+        factor = "adj_factor_new" if "adj_factor" in bars.columns else "adj_factor"
+        joined = joined.with_columns(
+            pl.when(~(pl.col("date") > pl.col("_until")).fill_null(False)).then(factor).alias(factor)
+        )
+        joined = joined.drop("_until")
+    replaced = [name for name in names if name in bars.columns]
+    return joined.with_columns(pl.coalesce(f"{name}_new", name).alias(name) for name in replaced).drop(
+        f"{name}_new" for name in replaced
+    )
+
+
+def changes_only(industries: pl.DataFrame) -> pl.DataFrame:
+    """One row for each time that a stock's labels changed. An empty label stays as it was."""
+    latest = industries.group_by(*KEYS).agg(pl.all().drop_nulls().last()).sort("symbol", "date")
+    ordered = latest.with_columns(pl.exclude(*KEYS).forward_fill().over("symbol"))
+    compared = [pl.col(name).ne_missing(pl.col(name).shift()) for name in ordered.columns if name != "date"]
+    return ordered.filter(pl.any_horizontal(compared))
+
+
+def with_industries(bars: pl.DataFrame, industries: pl.DataFrame, notes: list[Note]) -> pl.DataFrame:
+    """Each bar takes the labels last published by its day. Later ones are never carried back."""
+    labels = [name for name in LABELS if name in industries.columns]
+    joined = bars.join_asof(industries.sort("date"), on="date", by="symbol", suffix="_new", check_sortedness=False)
+    # A bar's own name is that day's, and so the better one.
+    order = {name: [name, f"{name}_new"][:: 1 if name == "name" else -1] for name in labels if name in bars.columns}
+    joined = joined.with_columns(pl.coalesce(pair).alias(name) for name, pair in order.items())
+    since = industries["date"].min()
+    if since > bars["date"].min():  # type: ignore[operator]
+        notes.append(Note("Industries are known only from {date}. Earlier days go without.", date=since))
+    return joined.drop(f"{name}_new" for name in order)

@@ -1,0 +1,251 @@
+"""From paths to typed tables with our column names and units. One reader serves every layout."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from resgat.data.cells import Unreadable, to_dates, to_truth
+from resgat.data.errors import InputError, suggest
+from resgat.data.notes import Note
+from resgat.data.sheets import Sheet, cells, column_name, open_sheets, plain_cells
+from resgat.data.symbols import spellings, symbol_in
+from resgat.data.tables import Schema, conform, refuse_repeats
+from resgat.data.threads import in_threads
+from resgat.data.vendors import layouts
+from resgat.data.vendors.layouts import COLUMNS, KNOWN, TDX_HEADER, Layout
+
+SUFFIXES = {".csv", ".txt", ".tsv", ".xlsx", ".xls", ".xlsm", ".parquet", ".pq"}
+BATCH_FILES = 100
+PARSED_AS: dict[type, type[pl.DataType]] = {pl.Float64: pl.Float64, pl.Date: pl.Categorical}
+CSMAR_ST = ["2", "3", "5", "6", "8", "9", "11", "12", "14", "15"]
+OWN_NAMES = [name for name in COLUMNS if not name.startswith("_")]
+
+
+@dataclass(frozen=True)
+class Options:
+    """What a file cannot say about itself."""
+
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """For each of our columns, the file's name for it, with any multiplier: `{"volume": "Lots*100"}`."""
+    date_order: str | None = None
+    universe: str | None = None
+    """Which list of members, where the files hold several."""
+    benchmark: str | None = None
+    """Which index, where the files hold several."""
+
+    def __post_init__(self) -> None:
+        for ours, theirs in self.columns.items():
+            if ours not in OWN_NAMES:
+                raise InputError(f"'{ours}' is not a column of ours. {suggest(ours, OWN_NAMES)}")
+            if not re.fullmatch(r"[^*]+(\*\s*[1-9]\d*(e\d)?|\*\s*0?\.0*[1-9]\d*)?", theirs):
+                raise InputError(f"Write the mapping of {ours} as THEIRS or THEIRS*100, not '{theirs}'.")
+        if self.date_order not in (None, "dmy", "mdy"):
+            raise InputError(f"The date order is dmy or mdy, not '{self.date_order}'.")
+
+
+class Table(NamedTuple):
+    """`rows` has a column `_source`, which names each row's file."""
+
+    layout: Layout
+    rows: pl.DataFrame
+
+
+class _Plan(NamedTuple):
+    layout: Layout
+    names: dict[int, str]
+    """Ours, by position."""
+    units: dict[str, float]
+
+
+def files_under(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    return sorted(
+        file
+        for file in path.rglob("*")
+        if file.suffix.lower() in SUFFIXES
+        and not any(part.startswith((".", "~$", "__MACOSX")) for part in file.parts[len(path.parts) :])
+    )
+
+
+def read_files(files: Sequence[Path], options: Options, notes: list[Note]) -> list[Table]:
+    known = KNOWN | {column_name(theirs.partition("*")[0]) for theirs in options.columns.values()}
+    empty: list[str] = []
+
+    def read(batch: Sequence[Path]) -> list[Table]:
+        sheets = [sheet for file in batch for sheet in open_sheets(file, known)]
+        empty.extend(Path(sheet.source).name for sheet in sheets if _is_empty(sheet))
+        return read_sheets([sheet for sheet in sheets if not _is_empty(sheet)], options)
+
+    batches = [files[start : start + BATCH_FILES] for start in range(0, len(files), BATCH_FILES)]
+    tables = list(chain.from_iterable(in_threads(read, batches)))
+    if empty:
+        notes.append(Note("{count} files hold no rows, such as {file}.", count=len(empty), file=min(empty)))
+    return tables
+
+
+def read_sheets(sheets: Sequence[Sheet], options: Options) -> list[Table]:
+    alike = defaultdict(list)
+    for sheet in chain.from_iterable(map(_by_ticker, sheets)):
+        alike[_header(sheet), sheet.separator].append(sheet)
+    tables = []
+    for (header, _), group in alike.items():
+        group = [replace(sheet, header=sheet.header or list(header)) for sheet in group]
+        plan = _plan(header, group[0].source, options)
+        tables.append(Table(plan.layout, _finish(*_typed(group, plan, options), group, plan)))
+    return tables
+
+
+def _is_empty(sheet: Sheet) -> bool:
+    return isinstance(sheet.rows, bytes) and not sheet.rows
+
+
+def _header(sheet: Sheet) -> tuple[str, ...]:
+    """With the units of the row below it, if there is one."""
+    if not sheet.header and "通达信" in sheet.footer:
+        return tuple(TDX_HEADER)
+    if not sheet.header:
+        raise InputError(
+            f"{sheet.source} has no header row that names date, open, close and the like. Add one, or name the "
+            "columns: --column date=Day --column close=Last ..."
+        )
+    header = list(sheet.header)
+    for row in sheet.below:
+        for n, cell in enumerate(row[: len(header)]):
+            header[n] += f"({unit})" if (unit := cell.strip("()[]（）")) in layouts.UNITS else ""  # noqa: RUF001
+    return tuple(header)
+
+
+def _by_ticker(sheet: Sheet) -> Iterator[Sheet]:
+    """yfinance names the ticker in a second header row, and sets several tickers side by side."""
+    rows = [*sheet.below[:1], *(row for row in sheet.above[-1:] if row and row[0].lower() == "ticker")]
+    for row in rows:
+        tickers = row[1:]
+        if len(row) == len(sheet.header) > 1 and row[0].lower() in ("", "ticker") and all(tickers):
+            if len(set(tickers)) * 4 > len(tickers):
+                break
+            table = cells(sheet)
+            for ticker in dict.fromkeys(tickers):
+                places = [n for n, cell in enumerate(row) if n and cell == ticker]
+                header = ["date", *(sheet.header[n] for n in places)]
+                yield Sheet(sheet.source, [f"={ticker}"], header, table.select(map(str, [0, *places])).lazy())
+            return
+    yield sheet
+
+
+def _plan(header: Sequence[str], source: str, options: Options) -> _Plan:
+    names, stated = zip(*map(layouts.split_unit, header), strict=True)
+    mapped: dict[str, str] = {}
+    multipliers: dict[str, float] = {}
+    for ours, theirs in options.columns.items():
+        name, _, multiplier = theirs.partition("*")
+        if (name := layouts.split_unit(name)[0]) in names:
+            mapped[name] = ours
+            multipliers |= {ours: float(multiplier)} if multiplier else {}
+    layout = layouts.layout_of(names, mapped.values())
+    # A column under our own name wins over one that merely could mean it.
+    taken = {*mapped.values(), *(name for name in names if layouts.our_name(name, layout) == name)}
+    ours_by_place = {}
+    for n, name in enumerate(names):
+        ours = mapped.get(name) or layouts.our_name(name, layout)
+        if name not in mapped and ours in taken and (ours != name or ours in mapped.values()):
+            continue
+        if ours and not ours.startswith(("unnamed:", "__index")):
+            ours_by_place[n] = ours
+    given = set(ours_by_place.values())
+    if "date" not in given and "close" in given:
+        ours_by_place |= dict.fromkeys(
+            [n for n, name in enumerate(names) if re.match(r"$|unnamed:|__index", name)][:1], "date"
+        )
+    spare = {"_change", "_pct_change"} if given & {"pre_close", "adj_factor", "adj_close"} else set()
+    ours_by_place = {n: ours for n, ours in sorted(ours_by_place.items()) if ours not in spare}
+    refuse_repeats(list(ours_by_place.values()), source)
+    units = {ours: multipliers.get(ours) or stated[n] or layout.units.get(ours, 1) for n, ours in ours_by_place.items()}
+    return _Plan(layout, ours_by_place, {name: unit for name, unit in units.items() if unit != 1})
+
+
+def _typed(sheets: Sequence[Sheet], plan: _Plan, options: Options) -> tuple[pl.DataFrame, list[int]]:
+    """The rows of all the sheets, and how many each has. Files with anything odd in them are read one by one."""
+    schema: Schema = {**COLUMNS, "is_st": pl.String} if plan.layout.name == "CSMAR" else COLUMNS
+    if plain := _plain(sheets, plan, schema, options):
+        return plain
+    if len(sheets) > 1:
+        halves = [_typed(half, plan, options) for half in (sheets[: len(sheets) // 2], sheets[len(sheets) // 2 :])]
+        return pl.concat([rows for rows, _ in halves], how="diagonal"), [n for _, counts in halves for n in counts]
+    text = cells(sheets[0]).select(pl.col(str(n)).alias(name) for n, name in plan.names.items())
+    rows = conform(text, schema, [], sheets[0].source, keep_numbers=True, date_order=options.date_order)
+    return rows, [rows.height]
+
+
+def _plain(
+    sheets: Sequence[Sheet], plan: _Plan, schema: Schema, options: Options
+) -> tuple[pl.DataFrame, list[int]] | None:
+    kinds = {name: schema.get(name, pl.Float64) for name in plan.names.values()}
+    parsed: Schema = {name: PARSED_AS.get(kind, pl.String) for name, kind in kinds.items()}
+    missing = ["None", "null"] if plan.layout.name in ("NetEase", "Yahoo") else []
+    found = plain_cells(sheets, {n: parsed[name] for n, name in plan.names.items()}, missing)
+    if found is None:
+        return None
+    rows = found[0].rename({str(n): name for n, name in plan.names.items()})
+    try:
+        for name, kind in kinds.items():
+            if kind is pl.Date:
+                rows = rows.with_columns(to_dates(rows[name], options.date_order, one_file=False))
+            elif kind is pl.Boolean:
+                rows = rows.with_columns(to_truth(rows[name]))
+    except Unreadable:
+        return None
+    rows = conform(rows, kinds, [], sheets[0].source)
+    return (rows, found[1]) if rows.height == sum(found[1]) else None
+
+
+def _finish(rows: pl.DataFrame, counts: list[int], sheets: Sequence[Sheet], plan: _Plan) -> pl.DataFrame:
+    """Add what only the files' names say, and put symbols and units in our terms."""
+    place, chinese = np.arange(len(sheets), dtype=np.uint32).repeat(counts), plan.layout.chinese
+    sources = list(dict.fromkeys(sheet.source for sheet in sheets))
+    rows = rows.with_columns(_source=pl.Series([s.source for s in sheets], dtype=pl.Enum(sources)).gather(place))
+    if "date" not in rows.columns and "symbol" in rows.columns and all(dates := [_date_in(sheet) for sheet in sheets]):
+        rows = rows.with_columns(date=to_dates(pl.Series(dates)).gather(place))
+    if "symbol" not in rows.columns:
+        named = [_symbol_in(sheet, "open" in rows.columns) for sheet in sheets]
+        chinese |= all(re.fullmatch(r"\d{6}", symbol) for symbol in named)
+        rows = rows.with_columns(symbol=pl.Series(named).gather(place))
+    for name in {"symbol", "index"} & set(rows.columns):
+        spelt = spellings(rows[name].drop_nulls().unique().to_list(), chinese)
+        spelt = {old: new.removesuffix(".US") if plan.layout.name == "Stooq" else new for old, new in spelt.items()}
+        if any(old != new for old, new in spelt.items()):
+            rows = rows.with_columns(pl.col(name).replace(spelt))
+    if rows.schema.get("is_st") == pl.String:
+        rows = rows.with_columns(pl.col("is_st").is_in(CSMAR_ST))
+    return rows.with_columns(
+        pl.col(name) * unit for name, unit in plan.units.items() if rows.schema.get(name) == pl.Float64
+    )
+
+
+def _date_in(sheet: Sheet) -> str | None:
+    match = re.search(r"(?<!\d)(19|20)\d\d([-_.]?)(0[1-9]|1[0-2])\2([0-2]\d|3[01])(?!\d)", sheet.stems[-1])
+    return match[0].replace("_", "-") if match else None
+
+
+def _symbol_in(sheet: Sheet, is_bars: bool) -> str:
+    """A file of closes alone, or one named benchmark, is an index whatever its name."""
+    titles = [row[0][:6] for row in sheet.above[:1] if row and re.match(r"\d{6} ", " ".join(row))]
+    if sheet.stems[0].startswith("="):
+        return sheet.stems[0][1:]
+    if sheet.stems[0].lower() in ("benchmark", "index"):
+        return "^benchmark"
+    if symbol := next(filter(None, map(symbol_in, [*sheet.stems, *titles])), None):
+        return symbol
+    if not is_bars:
+        return "^benchmark"
+    raise InputError(
+        f"{sheet.source} has no symbol, in a column or in its name. Name the file as 600000.SH.csv or AAPL.csv, "
+        "or point to the column: --column symbol=THEIRS."
+    )

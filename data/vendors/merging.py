@@ -1,0 +1,94 @@
+"""Add bars to stored ones, so that the result is what one download of everything would have given."""
+
+import numpy as np
+import polars as pl
+
+from resgat.data.errors import InputError
+from resgat.data.folder import KEYS, LEVELS, PRICES, SPLIT, before, unadjusted
+from resgat.data.tables import refuse_rows
+
+SOURCE = "The new bars"
+SLOW = ["name", *LEVELS, "is_st"]
+SAME_RATIO = 0.005
+
+
+def merge_bars(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
+    """New rows replace old ones of the same stock and day, but keep the optional columns that they lack."""
+    touched = pl.col("symbol").is_in(new["symbol"].unique().implode())
+    rest, old = old.filter(~touched), old.filter(touched)
+    if not old.is_empty():
+        new = _linked(_restated(old, new), new)
+    return pl.concat([rest, new], how="diagonal").sort(*KEYS)
+
+
+def _restated(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
+    """Adjusted prices are served anew after each split. Where the overlap shows that, the stored ones follow."""
+    floating = _floats(old).alias("_floats")
+    stored = old.with_columns(floating, _last=pl.col("date") == pl.col("date").max().over("symbol"))
+    overlap = stored.join(new.with_columns(_floats(new).alias("_floats")), on=[*KEYS], suffix="_new")
+    ratios = [(pl.col(f"{name}_new") / pl.col(name)).median() for name in PRICES]
+    alike = pl.sum_horizontal((ratio / ratios[0] - 1).abs() < SAME_RATIO for ratio in ratios) >= 3
+    enough = pl.col("_last").any() | (pl.len() > 2)  # One day in the middle is a correction.
+    moved = alike & enough & (pl.col("_floats") | pl.col("_floats_new")).any() & ((ratios[0] - 1).abs() > 1e-9)
+    levels = overlap.group_by("symbol").agg(_level=ratios[0], _moved=moved).filter("_moved").drop("_moved")
+    if levels.is_empty():
+        return old
+    level = pl.col("_level").fill_null(1.0)
+    # A dividend restates prices alone. A split restates the volume too.
+    volume = pl.col("volume") / pl.when(level.log().abs() > np.log(1.1)).then(level).otherwise(1.0)
+    prices = [name for name in [*PRICES, "pre_close"] if name in old.columns]
+    restated = old.join(levels, on="symbol", how="left", maintain_order="left")
+    return restated.with_columns(pl.col(prices) * level, volume).drop("_level")
+
+
+def _floats(bars: pl.DataFrame) -> pl.Expr:
+    """Whether a price's level depends on when it was downloaded."""
+    unfactored = pl.col("adj_factor").is_null() if "adj_factor" in bars.columns else pl.lit(True)
+    adjusted = pl.col("is_adjusted").fill_null(False) if "is_adjusted" in bars.columns else False
+    return unfactored | adjusted | ((pl.col("close") - pl.col("close").round(2)).abs() > 1e-9)
+
+
+def _linked(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
+    """Factors of two downloads share no base, so each day's change is taken from one that holds both of its days."""
+    factored = "adj_factor" in [*old.columns, *new.columns]
+    columns = dict.fromkeys([*old.columns, *new.columns, "adj_factor", "pre_close", "is_adjusted"])
+    absent = {"adj_factor": pl.Float64, "pre_close": pl.Float64, "is_adjusted": pl.Boolean}
+    schema = absent | dict(old.schema) | dict(new.schema)
+    both = (pl.concat([pl.DataFrame(schema=schema), part], how="diagonal") for part in (old, new))
+    rows = next(both).join(next(both), on=[*KEYS], how="full", coalesce=True, suffix="_new").sort("symbol", "date")
+    is_new, was_stored = pl.col("close_new").is_not_null(), pl.col("close").is_not_null()
+    rows = rows.with_columns(
+        *(pl.coalesce(f"{name}_new", name).alias(name) for name in columns if name not in (*KEYS, "adj_factor")),
+        _any=pl.coalesce("adj_factor_new", "adj_factor"),
+        _new_pair=is_new & is_new.shift().over("symbol"),
+        _old_pair=was_stored & was_stored.shift().over("symbol"),
+    ).with_columns(pl.col("is_adjusted").any().over("symbol"))
+    factor, gap = pl.col("_any") / before("_any"), pl.col("open") / before("close")
+    # Where neither holds both days: the factors as they stand, if the prices bear them out.
+    borne_out = ((factor >= 1) | (factor < 1 / SPLIT)) & ((gap * factor).log().abs() <= gap.log().abs() + 0.1)
+    step = pl.coalesce(
+        pl.col("adj_factor_new") / before("adj_factor_new"),
+        pl.col("adj_factor") / before("adj_factor"),
+        before("close") / pl.when(pl.col("pre_close") > 0).then("pre_close"),
+        pl.when(borne_out).then(factor),
+    )
+    rows = rows.with_columns(_step=step, _gap=gap * step.fill_null(1.0))
+    seam = ~(pl.col("_new_pair") | pl.col("_old_pair")) & pl.col("pre_close").is_null()
+    refuse_rows(
+        rows,
+        seam & pl.col("is_adjusted") & (pl.col("_gap").log().abs() > np.log(SPLIT)),
+        SOURCE,
+        "adjusted prices jump where they meet the stored ones. Export them again, starting from a stored day.",
+    )
+    for fault in unadjusted(rows, SOURCE, among=pl.col("_step").fill_null(1.0).eq(1.0) & seam):
+        raise InputError(fault)
+    chain = pl.col("_step").fill_null(1.0).cum_prod().over("symbol")
+    # A derived factor starts at 1, as a rebuild's would. A vendor's keeps the base of its latest download.
+    derived = pl.col("adj_factor_new").drop_nulls().first().eq(1.0) & pl.col("pre_close_new").is_not_null().any()
+    given = pl.col("_any") / pl.col("_chain")
+    base = pl.when(derived).then(given.drop_nulls().first()).otherwise(given.drop_nulls().last()).over("symbol")
+    rows = rows.with_columns(_chain=chain).with_columns(adj_factor=pl.col("_chain") * base)
+    slow = [name for name in SLOW if name in old.columns and name not in new.columns]
+    rows = rows.with_columns(pl.col(slow).forward_fill().over("symbol")) if slow else rows
+    kept = [name for name in columns if name in (*old.columns, *new.columns) or (name == "adj_factor" and factored)]
+    return rows.select(kept)
