@@ -150,14 +150,16 @@ class Evaluation:
         name, cache = self.config.headline_name, self.allocations.cache
         model, names = name.split("/")[0], names_of(self.venue, self.config, cache, self.allocations.key)
         exposure = Exposure(self.portfolios[name], names)
-        positions = exposure.positions(self.scored.scores[model][-1])
+        acted_on = int(np.flatnonzero(exposure.portfolio.due[:-1]).max(initial=0))  # The scores behind the holdings.
+        positions = exposure.positions(self.scored.scores[model][acted_on])
         self._add("positions", positions, portfolio=name)
         if (exposures := exposure.by_day()) is not None:
             self._add("exposures", exposures, portfolio=name)
             self.metrics["portfolios"][name]["attribution"] = attribution(exposures, self.periods)
         if self.scored.fitted and self.config.report.explain_days:
             explanation = Explanation(self.venue.panel, self.scored, self.config.report.explain_days, cache)
-            for table, rows in explanation.tables(model, positions["symbol"].to_list(), names):
+            held = explanation.holdings(model, self.venue.days[acted_on], positions["symbol"].to_list())
+            for table, rows in (*explanation.models(names), *held):
                 self._add(table, rows)
 
     def _record_training(self) -> None:

@@ -15,7 +15,7 @@ from resgat.pipeline.cache import Cache, code_key, key_of
 from resgat.pipeline.naming import Names
 from resgat.pipeline.scoring import Scored
 
-SAMPLED_STOCKS, TOP_HOLDINGS, ATTENTION_DAYS = 64, 10, 24
+SAMPLED_STOCKS, TOP_HOLDINGS, ATTENTION_DAYS = 32, 10, 24
 STAND_IN_DAYS = 20
 Arrays = dict[str, Any]
 
@@ -30,32 +30,32 @@ class Explanation:
         self.dataset, self.days = scored.dataset, self._spaced(days)
         self.stand_ins: dict[tuple[str, int], tuple[Any, float]] = {}
 
-    def tables(self, headline: str, holdings: list[str], names: Names) -> Iterator[tuple[str, pl.DataFrame]]:
-        """`holdings` are those of the model `headline` at the last close, largest first."""
-        if not self.days:
-            return
-        for model in self.scored.scores:
+    def models(self, names: Names) -> Iterator[tuple[str, pl.DataFrame]]:
+        for model in self.scored.scores if self.days else ():
             yield "importance", self._importance(model)
             if self._is_network(model):
                 yield from self._inside(model, names)
-        day = self.scored.days[-1]
-        stocks = [stock for stock in map(self.panel.symbols.index, holdings) if self.panel.peers[day, stock]]
-        if stocks:
-            factors, values, parts = self._parts(headline, day, top := np.sort(stocks[:TOP_HOLDINGS]))
+
+    def holdings(self, model: str, day: int, symbols: list[str]) -> Iterator[tuple[str, pl.DataFrame]]:
+        """The contributions to a day's scores of the first few of these stocks that have one."""
+        stocks = [stock for stock in map(self.panel.symbols.index, symbols) if self.panel.peers[day, stock]]
+        if stocks and self.days:
+            factors, values, parts = self._parts(model, day, top := np.sort(stocks[:TOP_HOLDINGS]))
             rows = self.panel.table(np.full(parts.size, day), top.repeat(len(factors)), value=values.ravel())
             rows.insert_column(2, pl.Series("factor", np.tile(factors, len(top))))
-            yield "contributions", rows.with_columns(contribution=parts.ravel(), model=pl.lit(headline))
+            yield "contributions", rows.with_columns(contribution=parts.ravel(), model=pl.lit(model))
 
     def _spaced(self, count: int) -> list[int]:
-        """So many days with stocks to compare, evenly from the last one back."""
-        days = [day for day in self.scored.days if self.panel.peers[day].sum() > 1]
+        """So many days with stocks to compare, evenly back from the last whose scores could be traded."""
+        days = [day for day in self.scored.days[:-1] if self.panel.peers[day].sum() > 1]
         return sorted({days[int(place)] for place in np.linspace(len(days) - 1, 0, count)}) if days else []
 
     def _importance(self, model: str) -> pl.DataFrame:
         values, parts = [], []
         for day in self.days:
-            stocks = np.random.default_rng(day).permutation(np.flatnonzero(self.panel.peers[day]))[:SAMPLED_STOCKS]
-            factors, value, part = self._parts(model, day, np.sort(stocks))
+            stocks = np.random.default_rng(day).permutation(np.flatnonzero(self.panel.peers[day]))
+            count = len(stocks) if self._is_network(model) else SAMPLED_STOCKS  # A network scores them all anyway.
+            factors, value, part = self._parts(model, day, np.sort(stocks[:count]))
             values.append(value)
             parts.append(part)
         moved, along = np.abs(np.vstack(parts)).sum(axis=0), np.sum(np.vstack(parts) * np.sign(np.vstack(values)), 0)

@@ -1,5 +1,7 @@
 """What a portfolio held beyond its universe, by style and industry, and what each of those bets returned."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
@@ -24,7 +26,7 @@ class Exposure:
         self.universe = universe_weights(self.venue)
 
     def positions(self, scores: np.ndarray) -> pl.DataFrame:
-        """The holdings at the last close, largest first, with the percentile of each one's last score."""
+        """The holdings at the last close, largest first, with each one's percentile among these scores."""
         panel, tape, day = self.venue.panel, self.venue.tape, self.venue.days[-1]
         values = position_values(self.shares[-1:], tape.close[-1:], tape.written_down[-1:])[0]
         held, account = np.flatnonzero(self.shares[-1]), self.portfolio.track.value[-1]
@@ -40,26 +42,27 @@ class Exposure:
 
     def by_day(self) -> pl.DataFrame | None:
         """Each day's active exposures and their contributions, which add up to its excess return after costs."""
-        venue, portfolio, tape = self.venue, self.portfolio, self.venue.tape
+        venue, portfolio, panel, tape = self.venue, self.portfolio, self.venue.panel, self.venue.tape
         if np.median(np.count_nonzero(self.universe, axis=1)) < MIN_STOCKS:
             return None
         # The shares held at each close are taken as bought at the close before. `timing` is what that leaves out.
         values = position_values(self.shares[1:], tape.close[:-1] / tape.rights[1:], tape.written_down[:-1])
         weights = values * portfolio.share_of_value(np.ones(len(venue.days)))[:, None]
         active, market = weights - self.universe[:-1], universe_returns(venue)
-        returns = np.nan_to_num(venue.panel.returns[venue.days.start + 1 : venue.days.stop])
-        parts, selection = [], np.empty(len(market))
+        returns = np.nan_to_num(panel.returns[venue.days.start + 1 : venue.days.stop])
+        # Only the risk model's styles are wanted, and with hundreds of industries the rest of it would be slow.
+        unclassified = replace(panel, groups=dict.fromkeys(panel.groups, np.zeros_like(panel.industries)))
+        parts, selection = [], np.zeros(len(market))
         for start in range(0, len(market), STYLE_DAYS):
             days, known_on = slice(start, start + STYLE_DAYS), venue.days[start]
             stocks = np.flatnonzero(((weights[days] != 0) | (self.universe[:-1][days] != 0)).any(axis=0))
-            selection[days] = 0.0
             if not len(stocks):
                 continue
-            loadings = estimate_risk(venue.panel, known_on, stocks).exposures
-            beyond = returns[days, stocks] - market[days, None]
-            factors = beyond @ loadings @ np.linalg.pinv(loadings.T @ loadings, hermitian=True)
-            selection[days] = np.sum(active[days, stocks] * (beyond - factors @ loadings.T), axis=1)
-            exposures, codes = active[days, stocks] @ loadings, np.unique(venue.panel.industries[known_on, stocks])
+            styles = estimate_risk(unclassified, known_on, stocks).exposures[:, : len(STYLES)]
+            codes, groups = np.unique(panel.industries[known_on, stocks], return_inverse=True)
+            exposures, factors, selection[days] = _regress(
+                returns[days, stocks] - market[days, None], active[days, stocks], styles, groups
+            )
             names = pl.concat([pl.Series(STYLES), self._industries(codes)])
             kinds = ["style"] * len(STYLES) + ["industry"] * len(codes)
             parts.append(self._rows(days, kinds, names, exposures, exposures * factors))
@@ -80,6 +83,26 @@ class Exposure:
         labels = {"date": dates.repeat(len(kinds)), "kind": pl.Series(kinds)[column], "name": names[column]}
         values = {"exposure": exposures.ravel(), "contribution": contributions.ravel()}
         return pl.DataFrame(labels | values, nan_to_null=True)
+
+
+def _regress(
+    returns: np.ndarray, active: np.ndarray, styles: np.ndarray, groups: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """By day: the active exposures to styles and groups, their fitted returns, and the active residual return.
+
+    The slopes within groups, and then the groups' means of what they leave, are the regression on both.
+    """
+
+    def sums(rows: np.ndarray) -> np.ndarray:
+        return np.array([np.bincount(groups, row) for row in rows])
+
+    counts = np.bincount(groups)
+    within = styles.T - (sums(styles.T) / counts)[:, groups]
+    slopes = returns @ within.T @ np.linalg.pinv(within @ within.T, hermitian=True)
+    rest = returns - slopes @ styles.T
+    means = sums(rest) / counts
+    residual = np.sum(active * (rest - means[:, groups]), axis=1)
+    return np.hstack([active @ styles, sums(active)]), np.hstack([slopes, means]), residual
 
 
 def attribution(exposures: pl.DataFrame, periods: float) -> dict[str, float]:

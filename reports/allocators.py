@@ -16,7 +16,7 @@ def allocators(run: StoredRun) -> Iterator[Block]:
     if len(run.allocators) > 1:
         curves = {name: plots.relative(run.nav(f"{run.model}/{name}")) for name in run.allocators}
         title = tr("NAV after costs, relative to the universe, on {model}", model=run.model)
-        yield chart(plots.lines([Plot(title, plots.by_name(curves), percent=True)], 1, 2.0), "nav.parquet")
+        yield chart(plots.lines([Plot(title, plots.by_allocator(curves), percent=True)], 1, 2.0), "nav.parquet")
     for allocator in run.allocators:
         rows = {model: run.metrics["portfolios"][f"{model}/{allocator}"] for model in run.models}
         marked = run.model * (run.headline == f"{run.model}/{allocator}")

@@ -57,7 +57,7 @@ def costs(run: StoredRun) -> Iterator[Block]:
     }
     if len(sizes) > 1:
         title, ticks = tr("Annual excess by account size, with market impact"), _apart(sizes)
-        plot = Plot(title, plots.by_name(curves, marker="o"), True, tr("Account"), ticks)
+        plot = Plot(title, plots.by_allocator(curves, marker="o"), True, tr("Account"), ticks)
         yield chart(plots.lines([plot], 1, 1.8), "metrics.json")
     yield block("heading", tr("{portfolio} by account size, with market impact", portfolio=run.headline))
     rows = {whole(row["capital"]): row for row in run.figures["capacity"]}

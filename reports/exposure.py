@@ -67,7 +67,8 @@ def exposure(run: StoredRun) -> Iterator[Block]:
         for name, own in styles.items()
     }
     title = tr("Style exposure beyond the universe, in deviations, mean of {n} days", n=MEAN_DAYS)
-    plot = Plot(title, plots.by_name(curves))
+    plot = Plot(title, plots.by_name(curves), zero=True)
+    yield block("heading", tr("Bets on styles"))
     yield chart(plots.lines([plot], 1, 1.9), "exposures.parquet")
     own = means.filter(kind="style")
     cells = [tr(STYLES[name]) for name in own["name"]], bars(own["mean"].to_list(), number)

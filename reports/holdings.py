@@ -50,7 +50,10 @@ def holdings(run: StoredRun) -> Iterator[Block]:
     ]
     head = ["Symbol", *labels.values(), *figures.values(), "Score's percentile"]
     yield table([tr(title) for title in head], rows, labels=1 + len(labels))
-    yield block("note", tr("positions.parquet has them all. A stock that did not trade that day has no score."))
+    yield block(
+        "note",
+        tr("positions.parquet has them all. The scores are the last that were traded on; a halted stock has none."),
+    )
 
 
 def reasons(run: StoredRun) -> Iterator[Block]:
@@ -76,7 +79,7 @@ def _contributors(run: StoredRun) -> Iterator[Block]:
         main = parts.filter(symbol=symbol).head(CONTRIBUTORS).select("factor", "value", "contribution").rows()
         cells = [shaded(f"{factor} ({value:+z.1f}): {part:+z.2f}", part, reach) for factor, value, part in main]
         rows += [[f"{symbol} {name or ''}".strip(), *cells]] * bool(cells)
-    yield block("heading", tr("The main contributors to the last scores of the largest holdings"))
+    yield block("heading", tr("The largest holdings: main contributors to the scores of {date}", date=parts["date"][0]))
     yield table([tr("Stock"), *map(tr, ["First", "Second", "Third"][: len(rows[0]) - 1])], rows, prose=True)
     yield block(
         "note",
@@ -144,9 +147,9 @@ def _attention(run: StoredRun) -> Iterator[Block]:
     largest = rows.sort("stocks", "industry", descending=[True, False])["industry"].unique(maintain_order=True)
     names = largest.head(INDUSTRIES).to_list()
     ratios = np.full((len(names), len(names)), np.nan)
-    for listener, source, weight, even in rows.select("industry", "source", "weight", "even").rows():
-        if weight and listener in names and source in names:
-            ratios[names.index(listener), names.index(source)] = np.log2(weight / even)
+    shown = rows.filter(pl.col("industry").is_in(names), pl.col("source").is_in(names), pl.col("weight") > 0)
+    for listener, source, weight, even in shown.select("industry", "source", "weight", "even").rows():
+        ratios[names.index(listener), names.index(source)] = np.log2(weight / even)
     reach = max(float(np.nanquantile(np.abs(ratios), 0.98)), 0.05)
     scale = FuncFormatter(lambda power, _: f"{2**power:.3g}x")
     title = tr("{model}: attention between industries", model=model)

@@ -24,7 +24,7 @@ def ic(run: StoredRun) -> Iterator[Block]:
     drawn = [Line(tr("Each day"), own["date"], own["rank_ic"], {"color": GREY, "linewidth": 0.4})]
     drawn += [Line(tr("Mean of {n} days", n=MEAN_DAYS), own["date"], smooth, pen(0) | {"linewidth": 1.4})]
     yield block("section", tr("Rank IC through time"))
-    yield chart(plots.lines([Plot(tr("Rank IC of {model}", model=run.model), drawn)], 1, 1.8), "ic.parquet")
+    yield chart(plots.lines([Plot(tr("Rank IC of {model}", model=run.model), drawn, zero=True)], 1, 1.8), "ic.parquet")
     if len(daily) > 1:
         yield chart(cumulative(daily), "ic.parquet")
     yield from by_year(tr("Model"), daily)
@@ -58,10 +58,10 @@ def decay(corner: str, points: Mapping[str, pl.DataFrame], horizon: int, source:
     def plot(title: str, axis: str, xlabel: str, **equal: int) -> Plot:
         rows = {name: points[name].filter(**equal) for name in list(points)[:drawn]}
         curves = plots.by_name({name: (row[axis], row["rank_ic"]) for name, row in rows.items()}, marker="o")
-        return Plot(title, curves, xlabel=xlabel, ticks={day: str(day) for day in curves[0].x})
+        return Plot(title, curves, xlabel=xlabel, ticks={day: str(day) for day in curves[0].x}, zero=True)
 
     held = plot(tr("Rank IC by horizon"), "horizon", tr("Days held"), lag=0)
-    late = plot(tr("Rank IC over {n} days, begun late", n=horizon), "lag", tr("Days late"), horizon=horizon)
+    late = plot(tr("{n}-day Rank IC, begun late", n=horizon), "lag", tr("Days late"), horizon=horizon)
     yield chart(plots.lines([held, late], 2, 1.8), source)
     rows = {
         name: {

@@ -15,7 +15,7 @@ SEEDS: Columns = {
     "seeds": ("Seeds", str),
     "low": ("Worst seed", three_places),
     "high": ("Best seed", three_places),
-    "rank_ic": ("Their mean score", three_places),
+    "rank_ic": ("Scores averaged", three_places),
 }
 
 

@@ -31,14 +31,22 @@ class Plot(NamedTuple):
     title: str
     lines: Sequence[Line]
     percent: bool = False
-    """Shares, which get a line at 0."""
     xlabel: str = ""
     """Empty for dates."""
     ticks: Mapping[float, str] | None = None
+    zero: bool = False
+    """Whether to draw a line at 0, as a plot in percent always has."""
 
 
 def by_name(curves: Mapping[str, tuple[Any, Any]], **style: Any) -> list[Line]:
     return [Line(name, x, y, pen(n) | style) for n, (name, (x, y)) in enumerate(curves.items())]
+
+
+def by_allocator(curves: Mapping[str, tuple[Any, Any]], **style: Any) -> list[Line]:
+    """`rl` is dashed, since it often lies exactly on the rule that it began from."""
+    dashed = {"linestyle": "--", "zorder": 3, "markerfacecolor": "none"}
+    drawn = by_name(curves, **style)
+    return [line._replace(style={**line.style, **dashed}) if line.label.endswith("rl") else line for line in drawn]
 
 
 def relative(nav: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
@@ -65,6 +73,7 @@ def lines(plots: Sequence[Plot], columns: int, height: float, shared: bool = Fal
         axes.set_title(plot.title)
         if plot.percent:
             in_percent(axes)
+        if plot.percent or plot.zero:
             axes.axhline(0, color=GREY, linewidth=0.5)
         if plot.xlabel:
             axes.set(xlabel=plot.xlabel, xmargin=0.05)

@@ -80,7 +80,7 @@ def _signal(run: StoredRun) -> dict[str, str]:
         members = listed(run.table("ensemble")["model"].unique(maintain_order=True))
         ic = {tr("Ensemble"): tr("A blend of {models}.", models=members)} | ic
     ranks = tr(
-        "Daily ranks of the return from {price} of T+{start} over {days} days.",
+        "Daily ranks of the {days}-day return from {price} of T+{start}.",
         price=tr(PRICES[label["price"]]),
         start=label["delay"],
         days=listed(label["horizons"]),

@@ -26,7 +26,7 @@
 
 #let hue(share) = if share < 0 { orange } else { blue }
 #let cell(item) = if type(item) == str { item } else if "shade" in item {
-  table.cell(fill: hue(item.shade).lighten(100% - 55% * calc.abs(item.shade)), item.text)
+  table.cell(fill: hue(item.shade).lighten(100% - 42% * calc.abs(item.shade)), item.text)
 } else {
   grid(
     columns: (3.6em, 1fr), align: (right, left + horizon), gutter: 0.5em,

@@ -16,7 +16,7 @@ from resgat.reports.provenance import findings, provenance
 from resgat.reports.stored import StoredStudy
 
 LEADERS, DRAWN, COMPARED = 12, 6, 30
-FALSE_ALARMS = 0.05
+FALSE_ALARMS, MIN_DAYS = 0.05, 60
 FLAGS = {"empty": "Empty", "constant": "Constant", "sparse": "Sparse"}
 COLUMNS: Columns = {
     "coverage": ("Coverage", partial(percent, digits=0)),
@@ -53,7 +53,8 @@ def _summary(study: StoredStudy, leaders: pl.DataFrame) -> Iterator[Block]:
     factors = study.factors
     measured, dates = factors.drop_nulls("rank_ic"), study.table("factor_ic", factor=factors["factor"][0])["date"]
     bar = NormalDist().inv_cdf(1 - FALSE_ALARMS / 2 / max(measured.height, 1))
-    clear, flagged = measured.filter(pl.col("rank_ic_t").abs() > bar), factors.drop_nulls("flag")
+    short = len(dates) < MIN_DAYS  # On fewer, the t-statistic of overlapping returns is far too large.
+    clear, flagged = measured.filter(pl.col("rank_ic_t").abs() > bar, not short), factors.drop_nulls("flag")
     yield block("page", study.title)
     yield block(
         "lead",
@@ -82,6 +83,8 @@ def _summary(study: StoredStudy, leaders: pl.DataFrame) -> Iterator[Block]:
             n=clear["cluster"].n_unique(),
         )
         if clear.height
+        else tr("The study is too short to judge any factor.")
+        if short
         else tr("No factor's Rank IC can be told from zero, given the number tried."),
         tr(
             "These figures are in sample. Choosing factors on days that a backtest then tests flatters it: "
@@ -106,7 +109,7 @@ def _method(study: StoredStudy) -> Iterator[Block]:
         tr("Factors"): protocol.factors(study, study.factors.height),
         "IC": protocol.judged_on(study),
         tr("Coverage"): tr("The share of the members that traded for which the factor has a value."),
-        tr("Decile spread"): tr("The top decile's mean return less the bottom one's, over {n} days.", n=study.horizon),
+        tr("Decile spread"): tr("The top decile's mean {n}-day return less the bottom one's.", n=study.horizon),
         tr("Daily turnover"): tr("The share of those two deciles that is replaced from one day to the next."),
         tr("Flags"): tr(
             "Empty: no value at all. Constant: never differs between stocks. Sparse: coverage below {share}.",
@@ -132,7 +135,7 @@ def _leaders(study: StoredStudy, names: list[str]) -> Iterator[Block]:
         label: {f"D{layer}": excess for _, layer, excess in study.table("factor_deciles", factor=name).rows()}
         for label, name in numbered.items()
     }
-    yield block("heading", tr("Mean return over {n} days by decile, less that of all stocks", n=study.horizon))
+    yield block("heading", tr("Mean {n}-day return by decile, less that of all stocks", n=study.horizon))
     yield from heat(tr("Factor"), layers, partial(percent, digits=2))
 
 

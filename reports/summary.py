@@ -20,7 +20,7 @@ def summary(run: StoredRun) -> Iterator[Block]:
     yield block(
         "lead",
         tr(
-            "Traded on {data} from {first} to {last}: {days} days out of sample, after costs.",
+            "Tested on {data} from {first} to {last}: {days} days out of sample, after costs.",
             data=run.data_name,
             first=nav["date"][1],
             last=nav["date"][-1],
@@ -41,7 +41,7 @@ def summary(run: StoredRun) -> Iterator[Block]:
     curves.append(Line(tr("Universe"), nav["date"], nav["universe"], UNIVERSE))
     curves += [Line(tr("Index"), nav["date"], nav["benchmark"], INDEX)] * bool(nav["benchmark"].count())
     ahead = Plot(tr("NAV relative to the universe"), [Line("", *plots.relative(nav), pen(0))], percent=True)
-    yield chart(plots.lines([Plot(tr("NAV after costs"), curves), ahead], 1, 1.75), "nav.parquet")
+    yield chart(plots.lines([Plot(tr("NAV after costs"), curves), ahead], 1, 1.9), "nav.parquet")
     rows = {run.headline: run.figures} | benchmarks(run)
     yield figures("", only("final_nav", "annual_return", "sharpe", "max_drawdown"), rows, marked=run.headline)
     yield block(

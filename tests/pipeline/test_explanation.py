@@ -30,6 +30,8 @@ def test_every_model_gets_importance_and_a_changed_fee_looks_into_none_again(mon
     parts = first.tables["contributions"].filter(factor="surge")
     assert parts["contribution"].to_list() == pytest.approx((-parts["value"]).to_list(), abs=1e-3)
     assert set(parts["symbol"]) <= set(first.tables["positions"]["symbol"]) and parts.height > 1
+    assert parts["date"].unique().to_list() == [first.nav["date"].unique().sort()[-2]]  # Those that bought them.
+    assert first.tables["positions"]["score_percentile"].median() > 0.8
     rows = first.tables["attention"].group_by("industry").agg(pl.col("weight", "even").sum())
     np.testing.assert_allclose(rows.drop("industry"), 1, atol=1e-5)
 

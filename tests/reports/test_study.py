@@ -42,6 +42,12 @@ def test_a_study_of_nothing_but_an_empty_factor_still_reports():
     assert "No factor's Rank IC can be told from zero" in pages_of(found.folder / "report.pdf")[0]
 
 
+def test_a_short_study_finds_nothing_beyond_chance():
+    found = study(SMALL, overrides=["report.study_start=2017-03-20"])
+    assert found.factors["rank_ic_t"].abs().max() > 3
+    assert "Beyond chance 0" in (page := pages_of(found.folder / "report.pdf")[0]) and "too short to judge" in page
+
+
 def test_a_study_replaces_no_backtest_and_needs_days(copy):
     with pytest.raises(InputError, match="resgat backtest`, which would be lost"):
         study(SMALL, out=copy)
