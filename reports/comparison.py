@@ -8,7 +8,7 @@ import numpy as np
 from resgat.reports import plots
 from resgat.reports.blocks import Block, block, bullets, chart, figures, heat, table
 from resgat.reports.columns import only
-from resgat.reports.formats import number, span, three_places
+from resgat.reports.formats import number, percent, three_places
 from resgat.reports.language import listed, tr
 from resgat.reports.pairs import gap, gaps_note, gaps_table, side
 from resgat.reports.plots import Plot
@@ -31,7 +31,7 @@ def comparison(runs: Sequence[StoredRun]) -> Iterator[Block]:
     settings = _differences(named)
     yield block("page", tr("Comparison of {n} runs", n=len(runs)))
     rows = [[name, run.folder.resolve().name, run.headline, run.data_name, *_days(run)] for name, run in named.items()]
-    yield table(["", *map(tr, ["Folder", "Headline", "Data", "From", "To"])], rows, labels=4)
+    yield table(["", *map(tr, ["Folder", "Headline", "Data", "From", "To"])], rows, prose=True)
 
     gaps = {(name, first): gap((run, run.headline), (base, base.headline)) for name, run in others}
     clear = [name for (name, _), found in gaps.items() if side(found.interval)]
@@ -46,7 +46,7 @@ def comparison(runs: Sequence[StoredRun]) -> Iterator[Block]:
     ]
     yield bullets(filter(None, found))
     headlines = {name: _figures(run) for name, run in named.items()}
-    columns = {**SHOWN, "interval": ("Excess, 95% interval", span)}
+    columns = {**only("annual_excess"), "low": ("95% from", percent), "high": ("95% to", percent), **SHOWN}
     yield figures(tr("After costs"), columns, headlines)
     if list(settings) == ["seed"]:
         yield from _seed_spread(list(headlines.values()))
@@ -66,8 +66,8 @@ def _days(run: StoredRun) -> tuple[object, object]:
 
 
 def _figures(run: StoredRun) -> dict[str, Any]:
-    interval = run.figures["intervals"]["annual_excess"]
-    return run.figures | {"rank_ic": run.metrics["models"][run.model]["rank_ic"], "interval": interval}
+    low, high = run.figures["intervals"]["annual_excess"]
+    return run.figures | {"rank_ic": run.metrics["models"][run.model]["rank_ic"], "low": low, "high": high}
 
 
 def _seed_spread(headlines: list[dict[str, Any]]) -> Iterator[Block]:
@@ -83,9 +83,10 @@ def _models(named: Mapping[str, StoredRun]) -> Iterator[Block]:
     ratios: dict[str, dict] = {}
     for name, run in named.items():
         for model in run.models:
-            ics.setdefault(model, {})[name] = run.metrics["models"][model]["rank_ic"]
+            ics.setdefault(model, dict.fromkeys(named))[name] = run.metrics["models"][model]["rank_ic"]
             for portfolio in (f"{model}/{allocator}" for allocator in run.allocators):
-                ratios.setdefault(portfolio, {})[name] = run.metrics["portfolios"][portfolio]["information_ratio"]
+                row = ratios.setdefault(portfolio, dict.fromkeys(named))
+                row[name] = run.metrics["portfolios"][portfolio]["information_ratio"]
     yield block("section", tr("Models"))
     yield block("heading", "Rank IC")
     yield from heat(tr("Model"), ics, three_places, most=10)

@@ -36,7 +36,7 @@
 
 #let table-of(item) = text(size: if item.head.len() > 10 { 7pt } else { 8pt }, context {
   let fitted(x) = calc.min(
-    calc.max(..(item.head, ..item.rows).map(row => measure(row.at(x)).width)) + 9pt, width * 0.45 / calc.max(item.labels, 1.5),
+    calc.max(..(item.head, ..item.rows).map(row => measure(row.at(x)).width)) + 9pt, width * 0.7 / calc.max(item.labels, 2.4),
   )
   let barred(x) = item.rows.slice(0, calc.min(item.rows.len(), 1)).any(row => type(row.at(x)) != str and "bar" in row.at(x))
   let flush(x) = if item.prose or x < item.labels or barred(x) { left } else { right }

@@ -101,7 +101,9 @@ def test_runs_are_compared_with_their_differences_and_their_warnings(full, copy,
     text = " ".join(pages)
     for n, name in enumerate(["resgat/optimizer", "ridge/top"], 1):
         assert (
-            f"Run {n} " + "{annual_return:z.1%} {annual_excess:z.1%}".format(**full.metrics["portfolios"][name]) in text
+            f"Run {n} "
+            + "{annual_excess:z.1%} {intervals[annual_excess][0]:z.1%}".format(**full.metrics["portfolios"][name])
+            in text
         )
     assert "differ only in their seed" in text and "seed Run 1 0 Run 2 7" in text and "Run 2: A note." in text
     missing = watch_for_english(monkeypatch)
