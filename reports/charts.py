@@ -102,12 +102,17 @@ def legend(figure: Figure) -> Figure:
     for axes in figure.axes:
         handles, labels = axes.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
-    letters = [len(label.encode("gb18030")) + 8 for label in entries]  # A Chinese character is two letters wide.
-    columns = len(entries) if sum(letters) < LINE_LETTERS else max(LINE_LETTERS // max(letters), 1)
+    widths = [letters(label) + 8 for label in entries]
+    columns = len(entries) if sum(widths) < LINE_LETTERS else max(LINE_LETTERS // max(widths), 1)
     depth = 0.14 / figure.get_figheight() * any(axes.get_xlabel() for axes in figure.axes)
     place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, -depth), "borderaxespad": 0}
     figure.legend(entries.values(), entries, ncols=columns, columnspacing=1.2, **place)
     return figure
+
+
+def letters(text: str) -> int:
+    """Its width, in which a Chinese character counts twice."""
+    return len(text.encode("gb18030"))
 
 
 def in_percent(axes: Axes) -> None:

@@ -9,7 +9,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import Formatter, MaxNLocator, PercentFormatter
 
-from resgat.reports.charts import GREY, PALETTE, WIDTH, in_percent, legend, panels, pen, svg
+from resgat.reports.charts import GREY, PALETTE, STYLE, WIDTH, in_percent, legend, letters, panels, pen, svg
 from resgat.reports.formats import percent
 from resgat.reports.language import tr
 
@@ -70,7 +70,8 @@ def lines(plots: Sequence[Plot], columns: int, height: float, shared: bool = Fal
     for axes, plot in zip(grid, plots, strict=False):
         for line in plot.lines:
             axes.plot(np.asarray(line.x), np.asarray(line.y, float), label=line.label or None, **line.style)
-        axes.set_title(plot.title)
+        room = (WIDTH / columns - 0.3) * 72 / (0.54 * letters(plot.title))  # The size at which a long name still fits.
+        axes.set_title(plot.title, fontsize=min(STYLE["axes.titlesize"], room))
         if plot.percent:
             in_percent(axes)
         if plot.percent or plot.zero:

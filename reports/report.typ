@@ -36,11 +36,12 @@
 
 #let table-of(item) = text(size: if item.head.len() > 10 { 7pt } else { 8pt }, context {
   let fitted(x) = calc.min(
-    calc.max(..(item.head, ..item.rows).map(row => measure(row.at(x)).width)) + 9pt, width * 0.7 / calc.max(item.labels, 2.4),
+    calc.max(..(item.head, ..item.rows).map(row => measure(row.at(x)).width)) + 9pt,
+    width * if item.head.len() > 8 { 0.21 } else { 0.7 / calc.max(item.labels, 2.4) },
   )
   let barred(x) = item.rows.slice(0, calc.min(item.rows.len(), 1)).any(row => type(row.at(x)) != str and "bar" in row.at(x))
   let flush(x) = if item.prose or x < item.labels or barred(x) { left } else { right }
-  block(breakable: item.rows.len() > 22, table(
+  block(breakable: item.prose or item.rows.len() > 34, table(
     columns: range(item.labels).map(fitted) + (1fr,) * (item.head.len() - item.labels),
     align: (x, y) => flush(x) + (if y == 0 { bottom } else { top }),
     inset: (x: 3.5pt, y: 3.6pt),
