@@ -148,7 +148,7 @@ class Evaluation:
     def _explain(self) -> None:
         """What the headline held and why, and where its return came from."""
         name, cache = self.config.headline_name, self.allocations.cache
-        model, names = name.split("/")[0], names_of(self.venue, self.config, cache, self.allocations.key)
+        model, names = name.split("/")[0], names_of(self.venue, self.config, cache)
         exposure = Exposure(self.portfolios[name], names)
         acted_on = int(np.flatnonzero(exposure.portfolio.due[:-1]).max(initial=0))  # The scores behind the holdings.
         positions = exposure.positions(self.scored.scores[model][acted_on])

@@ -9,8 +9,9 @@ import polars as pl
 from resgat.backtest.tape import Venue
 from resgat.data import read_folder, simulate
 from resgat.data.folder import LEVELS
-from resgat.pipeline.cache import Cache
+from resgat.pipeline.cache import Cache, code_key, key_of
 from resgat.pipeline.config import Config
+from resgat.pipeline.inputs import data_key
 
 
 class Names(NamedTuple):
@@ -20,9 +21,7 @@ class Names(NamedTuple):
     """By code. The unclassified have none."""
 
 
-def names_of(venue: Venue, config: Config, cache: Cache, key: str) -> Names:
-    """`key` identifies the data and the days."""
-
+def names_of(venue: Venue, config: Config, cache: Cache) -> Names:
     def write(folder: Path) -> None:
         bars = (read_folder(config.data) if config.data else simulate(config.simulation).data).bars
         bars = bars.filter(pl.col("date") <= venue.dates[-1].item(), pl.col("symbol").is_in(venue.panel.symbols))
@@ -35,4 +34,5 @@ def names_of(venue: Venue, config: Config, cache: Cache, key: str) -> Names:
             industries += zip(venue.panel.groups[level][day, stock].tolist(), rows[level], strict=True)
         (folder / "names.json").write_text(json.dumps([stocks, industries]), encoding="utf-8")
 
+    key = key_of(data_key(config), str(venue.dates[-1]), code_key("data"))
     return Names(*map(dict, json.loads((cache.entry("names", key, write) / "names.json").read_bytes())))

@@ -59,6 +59,7 @@ def study(
         "first_date": str(panel.dates[0]),
         "last_date": str(panel.dates[-1]),
         "notes": panel.notes,
+        "findings": [note.stored() for note in panel.notes],
         "data_hash": data_key,
         "versions": versions(),
     }

@@ -1,3 +1,7 @@
+import io
+from functools import cache
+from pathlib import Path
+
 import pypdf
 
 from resgat.reports import language
@@ -6,7 +10,12 @@ from resgat.reports.stored import StoredRun
 
 
 def pages_of(pdf):
-    return [" ".join(page.extract_text().split()) for page in pypdf.PdfReader(pdf).pages]
+    return _pages(Path(pdf).read_bytes())
+
+
+@cache
+def _pages(content):
+    return [" ".join(page.extract_text().split()) for page in pypdf.PdfReader(io.BytesIO(content)).pages]
 
 
 def squeezed(text):

@@ -54,7 +54,7 @@ def test_it_has_bookmarks_vector_charts_and_the_files_that_they_name(full):
     titles = [item.title for item in pdf.outline if not isinstance(item, list)]
     assert titles[:2] == ["Backtest of resgat/optimizer", "Protocol"] and "Why it picked these stocks" in titles
     assert not any(page.images for page in pdf.pages)
-    sources = re.findall(r"Data: (\w+\.(?:parquet|json))", " ".join(page.extract_text() for page in pdf.pages))
+    sources = re.findall(r"Data: (\w+\.(?:parquet|json))", " ".join(pages_of(full.folder / "report.pdf")))
     assert {"attention.parquet", "branches.parquet", "decay.parquet", "exposures.parquet"} < set(sources)
     assert all((full.folder / name).is_file() for name in sources)
 
@@ -132,7 +132,7 @@ def test_bare_us_bars_run_and_say_what_they_lack(market, tmp_path):
         save(MarketData(bars), tmp_path / "data"), allocators=["optimizer", "long_short"], top={"weighting": "cap"}
     )
     about = json.loads((result.folder / "run.json").read_text())
-    assert about["market"] == "us" and len(about["notes"]) == 6
+    assert about["market"] == "us" and sum(note.startswith("No ") for note in about["notes"]) == 6
     assert "returns are flattered" in first_page(result.folder)
     assert result.nav["benchmark"].count() == 0 and result.nav["nav"].is_finite().all()
 
