@@ -5,12 +5,20 @@ STAGES := data factors models backtest allocation reports pipeline
 # make would otherwise read a $ in a path, and the shell the rest.
 export RESGAT_MAKE_DATA := $(value DATA)
 export RESGAT_MAKE_CONFIG := $(value CONFIG)
-unexport DATA CONFIG
+export RESGAT_MAKE_OUT := $(or $(value OUT),runs/nightly)
+export RESGAT_MAKE_HOLDINGS := $(value HOLDINGS)
+export RESGAT_MAKE_DATE := $(value DATE)
+unexport DATA CONFIG OUT HOLDINGS DATE
 
-.PHONY: backtest test setup lint bench pins
+.PHONY: backtest nightly test setup lint bench pins
 
 backtest: setup
 	@$(BIN)/resgat backtest $${RESGAT_MAKE_CONFIG:+"$$RESGAT_MAKE_CONFIG"} $${RESGAT_MAKE_DATA:+--data "$$RESGAT_MAKE_DATA"}
+
+nightly: setup
+	@$(BIN)/resgat nightly $${RESGAT_MAKE_CONFIG:+"$$RESGAT_MAKE_CONFIG"} $${RESGAT_MAKE_DATA:+--data "$$RESGAT_MAKE_DATA"} \
+		--out "$$RESGAT_MAKE_OUT" $${RESGAT_MAKE_HOLDINGS:+--holdings "$$RESGAT_MAKE_HOLDINGS"} \
+		$${RESGAT_MAKE_DATE:+--date "$$RESGAT_MAKE_DATE"}
 
 test: setup
 	$(BIN)/pytest

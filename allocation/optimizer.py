@@ -3,6 +3,7 @@
 from collections import Counter, deque
 
 import numpy as np
+import polars as pl
 from pydantic import Field
 
 from resgat.allocation.programme import Programme
@@ -44,7 +45,6 @@ class Optimizer:
 
     def __init__(self, venue: Venue, settings: OptimizerSettings) -> None:
         self.venue, self.settings, self.universe = venue, settings, universe_weights(venue)
-        self.returns = venue.panel.forward_returns(settings.horizon)
         self.waiting: deque[tuple[int, np.ndarray, np.ndarray]] = deque()
         self.slopes: list[float] = []
         self.outcomes = Counter(dict.fromkeys(["solved", "turnover_lifted", "held"], 0))
@@ -82,12 +82,24 @@ class Optimizer:
         targets[stocks] = weights
         return targets * account.member
 
+    def memory(self) -> tuple[list[float], pl.DataFrame]:
+        """What it has learnt, and the signals that still wait for their returns, for `recall` on a later panel."""
+        panel, empty = self.venue.panel, (0, np.zeros(0, int), np.zeros(0))
+        waiting = [panel.table(np.full(len(s), day), s, signal=signal) for day, s, signal in [empty, *self.waiting]]
+        return list(map(float, self.slopes)), pl.concat(waiting)
+
+    def recall(self, slopes: list[float], waiting: pl.DataFrame) -> None:
+        rows, days, stocks = self.venue.panel.locate(waiting)
+        self.slopes, signal = list(slopes), rows["signal"].to_numpy()
+        self.waiting = deque((int(day), stocks[days == day], signal[days == day]) for day in np.unique(days))
+
     def _scale(self, day: int, risk: Risk) -> float:
         """Return over the horizon for each unit of signal, from the scores whose returns are complete by today."""
         settings = self.settings
         while self.waiting[0][0] + 1 + settings.horizon <= day:
             then, stocks, signal = self.waiting.popleft()
-            returns = self.returns[then, stocks]
+            returns = self.venue.panel.part(range(then, then + settings.horizon + 2)).forward_returns(settings.horizon)
+            returns = returns[0, stocks]
             known = ~np.isnan(returns)
             if signal[known].any():
                 self.slopes.append(

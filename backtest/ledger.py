@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from resgat.backtest.tape import Tape, Terms
+from resgat.backtest.tape import HALF_CENT, Tape, Terms
 from resgat.data.arrays import kernel
 
 REASONS = ["suspended", "limit_up", "limit_down", "volume", "cash"]
@@ -16,7 +16,6 @@ COSTS = ["commission", "duty", "slippage", "impact", "borrowing"]
 COMMISSION, DUTY, SLIPPAGE, IMPACT, BORROWING = range(5)
 BALANCE, OWED = range(2)
 SHARE_NOISE = 1e-6
-HALF_TICK = 0.005
 MAX_PRICE_MOVE = 0.5
 
 
@@ -125,7 +124,7 @@ def _overnight(tape: Tape, terms: Terms, day: int, book: Book, journal: Journal)
 @kernel
 def at_limits(price: np.ndarray, upper: np.ndarray, lower: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where nothing can be bought, and where nothing can be sold."""
-    return price > upper - HALF_TICK, price < lower + HALF_TICK
+    return price > upper - HALF_CENT, price < lower + HALF_CENT
 
 
 @kernel

@@ -37,40 +37,67 @@ def thin_days(venue: Venue) -> np.ndarray:
     return peers < THIN_SHARE * (venue.tape.member & ~venue.tape.written_down).sum(axis=1)
 
 
-def rebalance_days(venue: Venue, scores: np.ndarray) -> np.ndarray:
-    """True on each period's first day that has scores. That a period has begun is known on the day; its end is not."""
+class Desk:
+    """An account between two closes: what it holds, its standing targets, and the orders that it has sent."""
+
+    def __init__(self, stocks: int, capital: float) -> None:
+        self.book, self.journal = ledger.open_account(stocks, float(capital))
+        self.standing, self.orders = np.zeros(stocks), np.zeros(stocks)
+
+    def fill(self, venue: Venue, day: int) -> None:
+        ledger.step(venue.tape, venue.terms, day, self.book, self.orders, self.journal)
+
+
+def periods_of(venue: Venue, elapsed: int = 0) -> np.ndarray:
+    """Each day's rebalancing period. `elapsed` days of the test lie before the venue's first."""
     schedule = venue.trading.rebalance
     if schedule == "monthly":
-        period = venue.dates.astype("datetime64[M]").astype(int)
-    elif schedule == "weekly":
-        period = (venue.dates.astype(int) + 3) // 7  # Day 0 of the epoch is a Thursday.
-    else:
-        period = np.arange(len(scores)) // schedule
+        return venue.dates.astype("datetime64[M]").astype(int)
+    if schedule == "weekly":
+        return (venue.dates.astype(int) + 3) // 7  # Day 0 of the epoch is a Thursday.
+    return (np.arange(len(venue.days)) + elapsed) // schedule
+
+
+def rebalance_days(venue: Venue, scores: np.ndarray, periods: np.ndarray | None = None) -> np.ndarray:
+    """True on each period's first day that has scores. That a period has begun is known on the day; its end is not."""
+    periods = periods_of(venue) if periods is None else periods
     scored = np.flatnonzero(~np.isnan(scores).all(axis=1) & ~thin_days(venue))
     due = np.zeros(len(scores), bool)
-    due[scored[np.unique(period[scored], return_index=True)[1]]] = True
+    due[scored[np.unique(periods[scored], return_index=True)[1]]] = True
     return due
 
 
 def trade(venue: Venue, scores: np.ndarray, allocator: Allocator) -> Portfolio:
     """Run an allocator over the venue's days. `scores` is `[day, stock]` over the same days."""
-    tape, terms, due = venue.tape, venue.terms, rebalance_days(venue, scores)
-    book, journal = ledger.open_account(scores.shape[1], terms.capital)
-    targets, standing = np.zeros(scores.shape), np.zeros(scores.shape[1])
-    for day, panel_day in enumerate(venue.days):
+    due, desk = rebalance_days(venue, scores), Desk(scores.shape[1], venue.terms.capital)
+    return Portfolio(venue, csr_array(carry_on(desk, venue, scores, due, allocator)), due)
+
+
+def carry_on(
+    desk: Desk, venue: Venue, scores: np.ndarray, due: np.ndarray, allocator: Allocator, resumed: bool = False
+) -> np.ndarray:
+    """The targets of the days that are due. A `resumed` desk has already sent the orders of the first close."""
+    targets = np.zeros(scores.shape)
+    for day in range(resumed, len(scores)):
+        if day:
+            desk.fill(venue, day)
         if due[day]:
-            standing = targets[day]
-            standing[:] = allocator.step(panel_day, scores[day], _account(venue, day, book))
-            if not np.isfinite(standing).all():
+            targets[day] = allocator.step(venue.days[day], scores[day], _account(venue, day, desk.book))
+            desk.standing = targets[day]
+            if not np.isfinite(desk.standing).all():
                 raise InputError(f"The allocator gave a weight that is not a number on {venue.dates[day]}.")
-            if standing.min() < 0 and not venue.market.shorts:
+            if desk.standing.min() < 0 and not venue.market.shorts:
                 raise InputError(
                     f"The market '{venue.market.name}' allows no short positions. Use a long-only allocator."
                 )
-        if day + 1 < len(scores):
-            orders = ledger.size_orders(tape, terms, day, book, standing, bool(due[day]))
-            ledger.step(tape, terms, day + 1, book, orders, journal)
-    return Portfolio(venue, csr_array(targets), due)
+        desk.orders = ledger.size_orders(venue.tape, venue.terms, day, desk.book, desk.standing, bool(due[day]))
+    return targets
+
+
+def standing_targets(targets: np.ndarray, due: np.ndarray, before: np.ndarray | float = 0.0) -> np.ndarray:
+    """The latest targets as of each day."""
+    latest = np.maximum.accumulate(np.where(due, np.arange(len(due)), -1))
+    return np.where(latest[:, None] >= 0, targets[latest], before)
 
 
 def _account(venue: Venue, day: int, book: ledger.Book) -> Account:

@@ -11,7 +11,7 @@ from resgat.data.panel import Panel
 
 TRAILING_DAYS = 20
 DAYS_A_YEAR = 365.25
-TICK_NOISE = 1e-6
+TICK_NOISE, HALF_CENT = 1e-6, 0.005
 ROUGH = 0.005
 """How far a price may be off where it was adjusted, or recovered from an adjusted one."""
 
@@ -122,7 +122,7 @@ def _tape(panel: Panel, span: slice, market: Market, trading: TradingSettings, c
     upper, lower = _limits(panel, span, market, price) if trading.price_limits else np.full((2, *price.shape), np.nan)
     if trading.fill == "same_close":  # Booked on the next day, in that day's shares.
         price, upper, lower = (previous(values) / rights for values in (price, upper, lower))
-    volume = trailing_mean(panel.volume / panel.adjustment, TRAILING_DAYS)[span]
+    volume = previous(trailing_mean(panel.volume / panel.adjustment, TRAILING_DAYS))[span]
     variance = trailing_mean(np.where(panel.traded, np.square(panel.returns), np.nan), TRAILING_DAYS)[span]
     boards = market.boards_of(panel.symbols)
     return Tape(
@@ -133,7 +133,7 @@ def _tape(panel: Panel, span: slice, market: Market, trading: TradingSettings, c
         rights=rights,
         written_down=panel.days_missing[span] >= trading.write_down_days,
         member=panel.member[span],
-        volume=np.fmax(previous(volume) * adjustment, 0.0),
+        volume=np.fmax(volume * adjustment, 0.0),
         volatility=np.sqrt(np.fmax(previous(variance), 0.0)),
         duty=rates_on(dates, market.sale_duty) * costs.duties,
         transfer_fee=rates_on(dates, market.transfer_fee) * costs.duties,
@@ -143,10 +143,22 @@ def _tape(panel: Panel, span: slice, market: Market, trading: TradingSettings, c
     )
 
 
-def _limits(panel: Panel, span: slice, market: Market, price: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def tomorrows_limits(venue: Venue, day: int, session: np.datetime64) -> tuple[np.ndarray, np.ndarray]:
+    """The limit prices of the session after a day, unless a stock goes ex rights or turns ST overnight."""
+    panel = venue.panel.part(range(venue.days[day] + 1))
+    up, down = _limit_percents(panel, venue.market, session)
+    return limit_price(panel.last_close[-1], up[-1]), limit_price(panel.last_close[-1], -down[-1])
+
+
+def _limit_percents(panel: Panel, market: Market, *later: np.datetime64) -> tuple[np.ndarray, np.ndarray]:
     first_bar = panel.traded.argmax(axis=0)
     is_st = np.zeros_like(panel.member) if panel.is_st is None else panel.is_st
-    up, down = market.limit_percents(panel.dates, panel.symbols, is_st, np.where(first_bar > 0, first_bar, -1))
+    dates, is_st = np.array([*panel.dates, *later]), np.pad(is_st, ((0, len(later)), (0, 0)), "edge")
+    return market.limit_percents(dates, panel.symbols, is_st, np.where(first_bar > 0, first_bar, -1))
+
+
+def _limits(panel: Panel, span: slice, market: Market, price: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    up, down = _limit_percents(panel, market)
     upper, lower = limit_price(panel.pre_close[span], up[span]), limit_price(panel.pre_close[span], -down[span])
     # A price beyond a limit shows that none applied. Within a cent of it, it is an ex-rights price rounded otherwise.
     lifted = (price > upper + 0.01 + TICK_NOISE) | (price < lower - 0.01 - TICK_NOISE)

@@ -31,6 +31,9 @@ class Calendar:
     def after(self, day: date) -> date:
         return self.between(day + timedelta(1), day + timedelta(30))[0]
 
+    def opens(self, session: date) -> datetime:
+        return datetime.combine(session, self.exchange.open_times[-1][1], self.exchange.tz)
+
     def today(self, now: datetime) -> date:
         return now.astimezone(self.exchange.tz).date()
 

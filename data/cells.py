@@ -89,10 +89,11 @@ def number_reader(columns: list[pl.Series], one_file: bool = True) -> Callable[[
     return read
 
 
-def holds_numbers(text: pl.Series) -> bool:
-    """Whether most of a column's cells look like numbers."""
+def holds_numbers(text: pl.Series, commas: bool) -> bool:
+    """Whether most of a column's cells look like numbers. `1,2` does only if the known numbers have `commas` too."""
     cells = _unspaced(text.filter(~text.str.to_lowercase().is_in(MISSING)))
-    return 2 * cells.str.contains(r"(?i)^[-+]?([.,]?\d[\d.,]*(e[-+]?\d+)?|inf(inity)?)$").sum() > cells.count()
+    number = r"[.,]?\d[\d.,]*" if commas else r"\.?\d(,\d{3}|[\d.])*"
+    return 2 * cells.str.contains(rf"(?i)^[-+]?({number}(e[-+]?\d+)?|inf(inity)?)$").sum() > cells.count()
 
 
 def to_truth(text: pl.Series) -> pl.Series:

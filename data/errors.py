@@ -8,6 +8,10 @@ class InputError(ValueError):
     """A file, setting or formula is wrong. The message names the place and the remedy."""
 
 
+class ImpossibleBars(InputError):
+    """The bars were read, and could only give wrong results."""
+
+
 def suggest(name: str, valid: Iterable[str]) -> str:
     """A sentence that offers the nearest valid name, or all of them when none is near."""
     names = sorted(valid)

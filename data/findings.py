@@ -7,14 +7,14 @@ import numpy as np
 
 from resgat.data.arrays import previous
 from resgat.data.calendars import calendar_of
-from resgat.data.folder import LEVELS, MarketData
+from resgat.data.folder import LEVELS, UNLIMITED_BARS, MarketData
 from resgat.data.markets import CHINA, is_a_share
 from resgat.data.notes import Note
 from resgat.data.panel import Panel, build_panel
 from resgat.data.reading import read_folder
 from resgat.data.vendors.assembly import Contents
 
-LARGE_MOVE, LONG_GAP_DAYS, THIN_SHARE, LIMIT_SLACK = 0.5, 60, 0.5, 0.02
+LIKE_A_SPLIT, LONG_GAP_DAYS, THIN_SHARE, LIMIT_SLACK = 1.85, 60, 0.5, 0.02
 SURVIVAL_DAYS, SURVIVAL_STOCKS = 500, 20
 WITHOUT = {
     "amount": "No amount: VWAP is the mean of high, low and close.",
@@ -99,17 +99,23 @@ def _coverage(panel: Panel) -> Iterator[Note]:
         )
 
 
-def _outliers(data: MarketData, panel: Panel) -> Iterator[Note]:
-    resumed, move = previous(panel.days_missing, 0) > 0, np.abs(panel.returns)
-    seasoned = panel.traded.cumsum(axis=0, dtype=np.int32) > 5
+def implausible_returns(panel: Panel, days: range) -> np.ndarray:
+    """Beyond the board's limit or, without limits, the size of a split. New and resuming stocks are free to move."""
+    start = max(days.start - 1, 0)
+    part, skipped = panel.part(range(start, days.stop)), days.start - start
+    bars = panel.traded[:start].sum(axis=0) + part.traded.cumsum(axis=0, dtype=np.int32)
     if is_a_share(panel.symbols[0]):
         unknown = np.full(len(panel.symbols), -1)
-        limit = CHINA.limit_percents(panel.dates, panel.symbols, np.zeros_like(panel.member), unknown)[0]
-        beyond = (limit > 0) & (move > limit / 100 + LIMIT_SLACK) & seasoned & ~resumed
-        yield from _cells(panel, beyond, "{count} returns are beyond the price limit, such as {symbol} on {date}.")
+        limit = CHINA.limit_percents(part.dates, panel.symbols, np.zeros_like(part.member), unknown)[0]
+        large = (limit > 0) & (np.abs(part.returns) > limit / 100 + LIMIT_SLACK + 0.01 / part.pre_close)
     else:
-        large = (move >= LARGE_MOVE) | (panel.returns < -LARGE_MOVE / (1 + LARGE_MOVE))
-        yield from _cells(panel, large, "{count} returns are large enough to be splits, such as {symbol} on {date}.")
+        large = np.abs(np.log1p(part.returns)) > np.log(LIKE_A_SPLIT)
+    return (large & (bars > UNLIMITED_BARS) & (previous(part.days_missing, 0) == 0))[skipped:]
+
+
+def _outliers(data: MarketData, panel: Panel) -> Iterator[Note]:
+    template = "{count} returns are beyond the price limit or as large as a split, such as {symbol} on {date}."
+    yield from _cells(panel, implausible_returns(panel, range(len(panel.dates))), template)
     outside = (np.fmax(panel.open, panel.close) > panel.high * 1.0001) | (
         np.fmin(panel.open, panel.close) < panel.low / 1.0001
     )
@@ -121,7 +127,7 @@ def _outliers(data: MarketData, panel: Panel) -> Iterator[Note]:
     if "pre_close" in data.bars.columns:
         yield from _cells(
             panel,
-            resumed & (panel.pre_close > previous(panel.last_close) * 1.002 + 0.01) & (move < LARGE_MOVE),
+            (previous(panel.days_missing, 0) > 0) & (panel.pre_close > previous(panel.last_close) * 1.002 + 0.01),
             "{count} previous closes are above the last bar, such as {symbol} on {date}: rows seem to be missing.",
         )
 

@@ -1,6 +1,7 @@
 """Validated tables as dense `[day, stock]` arrays, each cell holding only what was known at that day's close."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,7 +9,7 @@ import polars as pl
 
 from resgat.data.arrays import carry_forward, previous
 from resgat.data.errors import InputError
-from resgat.data.folder import BAR_COLUMNS, LEVELS, PRICES, SPLIT, VWAP_SLACK, MarketData
+from resgat.data.folder import BAR_COLUMNS, KEYS, LEVELS, PRICES, SPLIT, VWAP_SLACK, MarketData, before
 from resgat.data.notes import Note
 
 MAX_CELLS = 100_000_000
@@ -31,12 +32,17 @@ class Panel:
     """The previous close, ex rights."""
     adjustment: np.ndarray
     """`adj_factor`, rebased to 1 at the stock's first bar. For an adjusted stock, so that it starts at 100."""
+    base: np.ndarray
+    """By stock: what `adj_factor` was divided by."""
     is_adjusted: np.ndarray
     """By stock: its prices were adjusted for later splits, so that their level must decide nothing."""
     float_cap: np.ndarray
     total_cap: np.ndarray
     groups: dict[str, np.ndarray]
     """Codes by industry level, coarsest first. 0 is unclassified."""
+    group_names: dict[int, str]
+    names: pl.DataFrame
+    """`date, symbol, name`, whenever a stock's name changed."""
     is_st: np.ndarray | None
     member: np.ndarray
     first_day: int
@@ -45,6 +51,8 @@ class Panel:
     benchmark: np.ndarray
     notes: list[Note] = field(default_factory=list)
     """What a reader of any result should know about the data."""
+    offset: int = 0
+    """How many days of the data lie before the first of `dates`."""
 
     @cached_property
     def traded(self) -> np.ndarray:
@@ -87,6 +95,27 @@ class Panel:
         mean = np.maximum(total, 1) / np.maximum(known.sum(axis=1, keepdims=True), 1)
         return np.where(np.isnan(self.float_cap), mean, self.float_cap)
 
+    def part(self, days: range) -> "Panel":
+        """Views of these days, which still remember the closes before them."""
+        span = slice(days.start, days.stop)
+        if len(days) == len(self.dates):
+            return self
+        by_day = ["dates", *PRICES, "vwap", "volume", "pre_close", "adjustment", "float_cap", "total_cap", "member"]
+        part = replace(
+            self,
+            **{name: getattr(self, name)[span] for name in [*by_day, "benchmark"]},
+            groups={level: codes[span] for level, codes in self.groups.items()},
+            extras={name: values[span] for name, values in self.extras.items()},
+            is_st=None if self.is_st is None else self.is_st[span],
+            first_day=max(self.first_day - days.start, 0),
+            offset=self.offset + days.start,
+        )
+        part.__dict__.update({name: getattr(self, name)[span] for name in ("last_close", "returns", "days_missing")})
+        return part
+
+    def names_on(self, day: int) -> dict[str, str]:
+        return dict(self.names.filter(pl.col("date") <= self.dates[day].item()).select("symbol", "name").rows())
+
     def adjusted(self, price: str) -> np.ndarray:
         """A back-adjusted price, which is the last close on a day without trading."""
         return np.where(self.traded, getattr(self, price), self.last_close) * self.adjustment
@@ -113,7 +142,8 @@ class Panel:
         return pl.DataFrame(keys | columns, nan_to_null=True)
 
 
-def build_panel(data: MarketData) -> Panel:
+def build_panel(data: MarketData, bases: Mapping[str, float] | None = None, offset: int = 0) -> Panel:
+    """`bases` and `offset` are those of a panel of the whole history, where `data` holds only its latest days."""
     bars = data.bars
     dates, symbols = bars["date"].unique().sort().to_numpy(), bars["symbol"].unique().sort().to_list()
     shape = len(dates), len(symbols)
@@ -143,11 +173,16 @@ def build_panel(data: MarketData) -> Panel:
     is_adjusted = np.zeros(shape[1], bool)
     if "is_adjusted" in bars.columns:
         is_adjusted = (dense(pl.col("is_adjusted")) == 1).any(axis=0)
-    adjustment /= adjustment[first_bars] * np.where(is_adjusted, close[first_bars] / ADJUSTED_BASE, 1.0)
+    base = adjustment[first_bars] * np.where(is_adjusted, close[first_bars] / ADJUSTED_BASE, 1.0)
+    base = np.array([bases.get(symbol, own) for symbol, own in zip(symbols, base, strict=True)]) if bases else base
+    adjustment /= base
     np.copyto(adjustment, adjustment[first_bars], where=~np.maximum.accumulate(~np.isnan(close), axis=0))
     # Dividing by the day's change keeps the last close exact on ordinary days.
     pre_close = np.where(np.isnan(pre_close), last_close / (adjustment / previous(adjustment)), pre_close)
-    st = _st_flag(bars)
+    st, (group_codes, group_names) = _st_flag(bars), _group_codes(bars)
+    names = pl.DataFrame(schema={**KEYS, "name": pl.String})
+    if "name" in bars.columns:
+        names = bars.select(*KEYS, "name").drop_nulls().filter(pl.col("name").ne_missing(before("name")))
     member, first_day = _membership(data.members, dates, symbols, np.maximum.accumulate(~np.isnan(close), axis=0))
     return Panel(
         dates=dates,
@@ -160,6 +195,8 @@ def build_panel(data: MarketData) -> Panel:
         volume=volume,
         pre_close=pre_close,
         adjustment=adjustment,
+        base=base,
+        offset=offset,
         is_adjusted=is_adjusted,
         float_cap=carry_forward(optional("float_cap", "total_cap")),
         total_cap=carry_forward(optional("total_cap", "float_cap")),
@@ -167,8 +204,10 @@ def build_panel(data: MarketData) -> Panel:
             level: np.zeros(shape, np.int32)
             if codes is None
             else np.nan_to_num(carry_forward(dense(codes))).astype(np.int32)
-            for level, codes in _group_codes(bars).items()
+            for level, codes in group_codes.items()
         },
+        group_names=group_names,
+        names=names,
         is_st=None if st is None else carry_forward(dense(st)) == 1,
         member=member,
         first_day=first_day,
@@ -189,18 +228,18 @@ def _st_flag(bars: pl.DataFrame) -> pl.Expr | None:
     return pl.col("name").str.contains(r"^S?\*?ST") if "name" in bars.columns else None
 
 
-def _group_codes(bars: pl.DataFrame) -> dict[str, pl.Expr | None]:
-    """Codes that no two levels share, so that a missing level can take the next coarser one."""
+def _group_codes(bars: pl.DataFrame) -> tuple[dict[str, pl.Expr | None], dict[int, str]]:
+    """Codes that no two levels share, so that a missing level can take the next coarser one; and their names."""
     codes: dict[str, pl.Expr | None] = {}
     coarser: list[pl.Expr] = []
-    used = 0
+    used: list[str] = []
     for level in LEVELS:
         if level in bars.columns:
             names = bars[level].drop_nulls().unique().sort()
-            coarser.insert(0, pl.col(level).cast(pl.Enum(names)).to_physical().cast(pl.Int32) + used + 1)
-            used += len(names)
+            coarser.insert(0, pl.col(level).cast(pl.Enum(names)).to_physical().cast(pl.Int32) + len(used) + 1)
+            used += names.to_list()
         codes[level] = pl.coalesce(*coarser, 0) if coarser else None
-    return codes
+    return codes, dict(enumerate(used, 1))
 
 
 def _membership(
@@ -220,6 +259,10 @@ def _membership(
             member[first:stop, stocks[symbol]] = True
             if np.datetime64(start) <= opening and (end is None or np.datetime64(end) >= opening):
                 member[:first_day, stocks[symbol]] = True
+    if first_day == len(dates):
+        raise InputError(
+            f"The members are known only from {begins}, and the bars end on {dates[-1]}. Add earlier lists."
+        )
     if not (member & listed).any():
         raise InputError(
             f"No member has a bar while it is a member. The members table has '{members['symbol'][0]}' and the bars "

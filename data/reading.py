@@ -1,5 +1,6 @@
 """Read a data folder, or vendors' files in its place."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import date
@@ -8,7 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from resgat.data.calendars import calendar_of
-from resgat.data.errors import InputError
+from resgat.data.errors import ImpossibleBars, InputError
 from resgat.data.folder import (
     BAR_COLUMNS,
     BENCHMARK_COLUMNS,
@@ -47,11 +48,16 @@ def read_bars(
     return read_folder(path, Options(columns or {}, date_order)).bars
 
 
-def read_folder(path: str | Path, options: Options | None = None, faults: list[str] | None = None) -> MarketData:
-    """With `faults`, a data folder's impossible bars are listed there instead of being refused."""
+def read_folder(
+    path: str | Path,
+    options: Options | None = None,
+    faults: list[str] | None = None,
+    between: tuple[date, date] | None = None,
+) -> MarketData:
+    """For a data folder: with `faults`, impossible bars are listed there, not refused; `between` limits the dates."""
     path, options = Path(path).expanduser(), options or Options()
     if options == Options() and is_data_folder(path):
-        contents = read_stored(path, faults)
+        contents = read_stored(path, faults, between)
     else:
         notes: list[Note] = []
         contents = assemble(read_paths([path], options, notes), Contents(), options)
@@ -69,7 +75,7 @@ def is_data_folder(path: Path) -> bool:
     if file is None:
         return bool(path.is_dir() and read_manifest(path))
     names = {column_name(name) for name in open_sheets(file, KNOWN)[0].header}
-    return set(REQUIRED) <= names or (bool(names & {"symbol"}) and layout_of(names) is PLAIN and "vol" not in names)
+    return set(REQUIRED) <= names or (bool(names & {"symbol"}) and layout_of([*names]) is PLAIN and "vol" not in names)
 
 
 def read_stored(folder: Path, faults: list[str] | None = None, between: tuple[date, date] | None = None) -> Contents:
@@ -110,7 +116,7 @@ def _with_bars(contents: Contents, file: Path, faults: list[str] | None, between
     bars = bars.filter(pl.col("date").is_between(*between)) if between else bars
     for fault in bar_faults(bars, str(file)):
         if faults is None:
-            raise InputError(fault)
+            raise ImpossibleBars(fault)
         faults.append(fault)
     return replace(contents, bars=bars if bars.height else None)
 
@@ -122,6 +128,11 @@ def _industries(table: pl.DataFrame, source: str) -> pl.DataFrame:
 def without_stray_days(bars: pl.DataFrame, notes: list[Note]) -> pl.DataFrame:
     """A date belongs to the calendar if the exchange was open, or if the bulk of the stocks have a bar on it."""
     days = bars["date"].rle().struct.unnest()
+    weekdays = days["value"].dt.weekday()
+    if (weekdays == 7).sum() > 2 and not weekdays.is_in([5, 6]).any():
+        raise InputError(
+            "The bars fall on Sundays and never on Fridays. Save dates in the exchange's time, not in UTC."
+        )
     usual = pl.col("len").shift().rolling_max(STRAY_DAYS, min_samples=1).fill_null(pl.col("len").shift(-1))
     thin = days.filter(pl.col("len") < STRAY_SHARE * usual)["value"]
     if thin.is_empty():
@@ -133,6 +144,15 @@ def without_stray_days(bars: pl.DataFrame, notes: list[Note]) -> pl.DataFrame:
     template = "A few stray bars fall on {count} days when the exchange was closed, such as {date}. They are left out."
     notes.append(Note(template, count=len(stray), date=stray[0]))
     return bars.filter(~pl.col("date").is_in(stray.implode()))
+
+
+def symbols_in(path: Path) -> list[str]:
+    """The stocks' symbols, from Parquet without reading the rest."""
+    file = table_files(path).get("bars")
+    if not (file and file.suffix == ".parquet" and is_data_folder(path) and "symbol" in pl.read_parquet_schema(file)):
+        return read_bars(path)["symbol"].unique().to_list()
+    symbols = pl.scan_parquet(file, glob=False).select(pl.col("symbol").unique().cast(pl.String)).collect()["symbol"]
+    return [spelt for symbol in symbols.drop_nulls() if not re.match(INDEX, spelt := standard(symbol))]
 
 
 def files_of(path: Path) -> list[Path]:
@@ -147,7 +167,7 @@ def files_of(path: Path) -> list[Path]:
 
 def read_scores(path: Path, symbols: list[str]) -> pl.DataFrame:
     """Someone else's signal: `date, symbol, score`."""
-    schema = {**KEYS, "score": pl.Float64}
+    schema: Schema = {**KEYS, "score": pl.Float64}
     scores = conform(read_table(path, schema), schema, schema, str(path))
     scores = scores.with_columns(spelt_as(scores["symbol"], symbols))
     return one_row_each(scores, [*KEYS], str(path)).filter(pl.col("score").is_finite())

@@ -253,6 +253,6 @@ def _label_rows(rows: Iterable[list[str]]) -> list[list[str]]:
 
 def _is_footer(row: list[str]) -> bool:
     filled = [cell for cell in row if cell.strip()]
-    if not filled or TOTAL.fullmatch(filled[0].strip()):
+    if not filled or (TOTAL.fullmatch(first := filled[0].strip()) and (first != "TOTAL" or len(filled) < len(row))):
         return True
     return len(filled) == 1 and not re.fullmatch(r"[\w./:+-]+|\d.*", filled[0].strip(), re.ASCII)

@@ -11,7 +11,7 @@ _NAMES = "|".join(sorted(EXCHANGES, key=len, reverse=True))
 QUALIFIED = re.compile(rf"(?<![A-Z\d])(?:({_NAMES})[.#_]?(\d{{6}})|(\d{{6}})[._]?({_NAMES}))(?![A-Z\d])")
 # The first digits of a stock's code tell its exchange. An index's do not: 000001 is a bank, and the Shanghai Composite.
 STOCK_CODES = {"SH": r"60[0135]|68[89]|900", "SZ": r"00[0-3]|30[0-2]|20[01]", "BJ": r"920|4[03]\d|8[37]\d"}
-INDEX = r"^(000\d{3}\.SH|88\d{4}\.SH|999999\.SH|399\d{3}\.SZ|899\d{3}\.BJ|\w+\.(CSI|SI|WI)|\^.+)$"
+INDEX = r"^(000\d{3}\.SH|88\d{4}\.SH|999999\.SH|399\d{3}\.SZ|899\d{3}\.BJ|\w{6}\.(CSI|SI|WI)|\^.+)$"
 SAME_INDEX = {"399300.SZ": "000300.SH", "399905.SZ": "000905.SH", "399852.SZ": "000852.SH", "999999.SH": "000001.SH"}
 # A folder of files named so holds no symbols in its names.
 NOT_TICKERS = {
@@ -60,10 +60,10 @@ def spelt_as(symbols: pl.Series, known: Collection[str]) -> pl.Series:
 
 def symbol_in(name: str) -> str | None:
     """The symbol in a file's name: `SH#600000`, `600000_qfq`, `aapl.us`, `aapl_us_d` or `AAPL_data`."""
-    name = name.upper()
-    if match := QUALIFIED.search(name) or re.match(r"\d{6}(?!\d)|\d{1,5}$", name):
+    if match := QUALIFIED.search(name.upper()) or re.match(r"\d{6}(?!\d)(\.[A-Z]{1,2}$)?|\d{1,5}$", name):
         return match[0]
-    match = re.match(
-        r"(\^?[A-Z]{1,5}(?:[.-][A-Z]{1,2})??)(?:\.US)?(?:$|[_ ](?:US|DATA|DAILY|HIST|PRICE|STOCK(?!S)|[\d(]))", name
+    ticker = r"\^?[A-Z]{1,5}(?:[.-][A-Z]{1,2})??"
+    match = re.fullmatch(rf"({ticker})(?:\.US|_US_D)?(?: \(\d+\))?", name.upper()) or re.fullmatch(
+        rf"({ticker})(?:[_ ](?i:data|daily|history|historical|prices?|stock|[\d-]+))+(?: \(\d+\))?", name
     )
     return match[1] if match and match[1] not in NOT_TICKERS else None

@@ -26,6 +26,12 @@ def named_cells(sheet: Sheet, expected: Collection[str]) -> pl.DataFrame:
     return cells(sheet).select(pl.col(str(n)).alias(name) for n, name in enumerate(names) if name)
 
 
+def write_for_excel(table: pl.DataFrame, path: Path) -> None:
+    """A CSV file with the mark by which Excel knows UTF-8, and no text that it would run as a formula."""
+    inert = pl.col(pl.String).str.replace(r"^([=+\-@\t\r])", "'$1")
+    table.with_columns(inert).write_csv(path, include_bom=True, line_terminator="\r\n", float_scientific=False)
+
+
 def as_polars(frame: Any) -> pl.DataFrame:
     """A polars or pandas frame as a polars one."""
     return frame if isinstance(frame, pl.DataFrame) else pl.from_pandas(frame, include_index=any(frame.index.names))
@@ -50,7 +56,12 @@ def conform(
     given = {column.name: _blank_to_null(column) for column in table}
     kinds = {name: schema[name] for name in names if name in schema}
     if keep_numbers:
-        kinds |= {name: pl.Float64 for name in names if name not in schema and _is_numeric(given[name])}
+        commas = any(
+            given[name].dtype == pl.String and given[name].str.contains(",").any()
+            for name in kinds
+            if kinds[name] is pl.Float64
+        )
+        kinds |= {name: pl.Float64 for name in names if name not in schema and _is_numeric(given[name], commas)}
     numbers = number_reader(
         [given[name] for name in kinds if kinds[name] is pl.Float64 and table[name].dtype == pl.String]
     )
@@ -122,12 +133,14 @@ def _blank_to_null(column: pl.Series) -> pl.Series:
     return column.str.strip_chars().str.normalize("NFC").replace("", None)
 
 
-def _is_numeric(column: pl.Series) -> bool:
+def _is_numeric(column: pl.Series, commas: bool) -> bool:
     """Whether a column is meant to hold numbers. One without a header is a frame's index."""
     if not column.name or column.name.startswith(("unnamed:", "__index")):
         return False
     return (
-        holds_numbers(column) if column.dtype == pl.String else column.dtype.is_numeric() or column.dtype == pl.Boolean
+        holds_numbers(column, commas)
+        if column.dtype == pl.String
+        else column.dtype.is_numeric() or column.dtype == pl.Boolean
     )
 
 

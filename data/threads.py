@@ -1,7 +1,8 @@
 """The cores, and a map over them."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
 from typing import TypeVar
@@ -21,18 +22,25 @@ def cores() -> int:
 
 def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Map over the cores, in order. Each call's own `cores()` is its share of them."""
+    return list(each_in_threads(function, items))
+
+
+def each_in_threads(function: Callable[[T], R], items: Iterable[T], most: int | None = None) -> Iterator[R]:
+    """The same, with each result as soon as it is there. `most` threads may exceed the cores if they only wait."""
     items, available = list(items), cores()
-    workers = min(available, len(items))
+    workers = min(most or available, len(items))
     if workers <= 1:
-        return [function(item) for item in items]
+        yield from map(function, items)
+        return
 
     def within_share(item: T) -> R:
-        share.set(available // workers)
+        share.set(max(available // workers, 1))
         return function(item)
 
     pool = ThreadPoolExecutor(workers)
     try:
-        tasks = [pool.submit(copy_context().run, within_share, item) for item in items]
-        return [task.result() for task in tasks]
+        tasks = deque(pool.submit(copy_context().run, within_share, item) for item in items)
+        while tasks:
+            yield tasks.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)

@@ -11,42 +11,58 @@ from resgat.data.threads import in_threads
 from resgat.factors.formula import Node
 from resgat.factors.operators import GROUPINGS, INPUTS, OPERATORS
 
+Receiver = Callable[[int, np.ndarray], object]
+
 
 @dataclass(eq=False)
 class _Step:
     node: Node
     operands: list["_Step"]
+    first: int
+    """The earliest day that anything asks of it."""
     uses_left: int = 0
     values: np.ndarray | None = None
     lock: Lock = field(default_factory=Lock)
 
 
-def evaluate(panel: Panel, formulas: Sequence[Node], receive: Callable[[int, np.ndarray], object]) -> None:
-    """Call `receive(position, values)` for each formula, from any thread. It must copy what it keeps."""
-    _Evaluation(panel).run(formulas, receive)
+def evaluate(panel: Panel, formulas: Sequence[Node], receive: Receiver, days: range | None = None) -> None:
+    """Call `receive(position, values)` for each formula, from any thread. It must copy what it keeps.
+
+    With `days`, only those are computed, from as much history as each branch needs, and to the same last bit.
+    """
+    _Evaluation(panel, formulas, days or range(len(panel.dates))).run(receive)
+
+
+def history_needed(node: Node) -> int:
+    """The most days before a day that `evaluate` may read for it."""
+    window = int(node.number) if node.operands else 0
+    return max((window + max(history_needed(operand), window) for operand in set(node.operands)), default=0)
 
 
 class _Evaluation:
-    def __init__(self, panel: Panel) -> None:
-        self.panel = panel
-        self.shape = panel.close.shape
+    def __init__(self, panel: Panel, formulas: Sequence[Node], days: range) -> None:
         self.steps: dict[Node, _Step] = {}
+        self.roots = [self._plan(formula, days.start) for formula in formulas]
+        for step in reversed(self.steps.values()):  # Every step comes after its operands.
+            for operand in step.operands:
+                operand.first = min(operand.first, step.first - int(step.node.number))
+        self.top = max(min((step.first - 2 * _window(step) for step in self.steps.values()), default=0), 0)
+        self.panel, self.wanted = panel.part(range(self.top, days.stop)), slice(days.start - self.top, None)
+        self.shape = self.panel.close.shape
         self.spare: list[np.ndarray] = []  # Reused, since fresh memory costs more than most kernels.
         self.books = Lock()
 
-    def run(self, formulas: Sequence[Node], receive: Callable[[int, np.ndarray], object]) -> None:
-        roots = [self._plan(formula) for formula in formulas]
-
+    def run(self, receive: Receiver) -> None:
         def finish(position: int) -> None:
-            receive(position, np.broadcast_to(self._values(roots[position]), self.shape))
-            self._release(roots[position])
+            receive(position, np.broadcast_to(self._values(self.roots[position]), self.shape)[self.wanted])
+            self._release(self.roots[position])
 
-        in_threads(finish, range(len(roots)))
+        in_threads(finish, range(len(self.roots)))
 
-    def _plan(self, node: Node) -> _Step:
+    def _plan(self, node: Node, first: int) -> _Step:
         step = self.steps.get(node)
         if step is None:
-            step = self.steps[node] = _Step(node, [self._plan(operand) for operand in node.operands])
+            step = self.steps[node] = _Step(node, [self._plan(operand, first) for operand in node.operands], first)
         step.uses_left += 1
         return step
 
@@ -70,19 +86,32 @@ class _Evaluation:
         windowed = "d" in operator.signature
         if windowed or operator.across_stocks:
             operands = [x if x.shape == self.shape else x.repeat(self.shape[0], axis=0) for x in operands]
-        out = self._buffer() if any(x.shape == self.shape for x in operands) else np.empty_like(operands[0])
+        if any(x.shape == self.shape for x in operands):
+            out, start = self._buffer(), self._start(step, operator.in_blocks)
+            operands = [x[start:] if x.shape == self.shape else x for x in operands]
+        else:
+            out, start = np.empty_like(operands[0]), 0
         if windowed:
-            operands.append(int(step.node.number))
+            operands.append(_window(step))
         if operator.across_stocks:
-            operands.append(self.panel.peers)
-        operator.kernel(*operands, out)
+            operands.append(self.panel.peers[start:])
+        operator.kernel(*operands, out[start:])
         for operand in step.operands:
             self._release(operand)
         return out
 
+    def _start(self, step: _Step, in_blocks: bool) -> int:
+        """The row at which the kernel begins. Rows before those that it is asked for may hold anything."""
+        window = _window(step)
+        start = max(step.first - window - self.top, 0)
+        if in_blocks:  # Blocks lie where they would in the whole history, or rounding would differ.
+            phase = (self.panel.offset + start) % window
+            start -= phase if phase <= start else 0
+        return start
+
     def _buffer(self) -> np.ndarray:
         with self.books:
-            return self.spare.pop() if self.spare else np.empty(self.shape)
+            return self.spare.pop() if self.spare else np.zeros(self.shape)
 
     def _release(self, step: _Step) -> None:
         with self.books:
@@ -91,3 +120,7 @@ class _Evaluation:
                 if step.operands and step.values is not None and step.values.shape == self.shape:
                     self.spare.append(step.values)
                 step.values = None
+
+
+def _window(step: _Step) -> int:
+    return int(step.node.number) if step.operands else 0

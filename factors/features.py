@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 from pydantic import Field, field_validator
 
+from resgat.data.arrays import kernel
 from resgat.data.errors import InputError, suggest
 from resgat.data.folder import MarketData, check_bars, check_members
 from resgat.data.panel import Panel, build_panel
@@ -78,9 +79,11 @@ def compute(bars: Any, formulas: str | Mapping[str, str] = "alpha101", members: 
     panel = build_panel(MarketData(check_bars(bars), None if members is None else check_members(members)))
     nodes = [parse(name, text, panel.extras) for name, text in texts.items()]
     columns: dict[int, pl.Series] = {}
+    rows = np.count_nonzero(panel.traded)
 
     def receive(position: int, values: np.ndarray) -> None:
-        columns[position] = pl.Series(values[panel.traded], nan_to_null=True)
+        _gather(values, panel.traded, np.inf, column := np.empty(rows))
+        columns[position] = pl.Series(column, nan_to_null=True)
 
     evaluate(panel, nodes, receive)
     return panel.table(*np.nonzero(panel.traded)).hstack([columns[n].alias(name) for n, name in enumerate(texts)])
@@ -110,16 +113,33 @@ def parse_factors(settings: FactorSettings, columns: Collection[str]) -> dict[st
     return nodes
 
 
-def compute_features(panel: Panel, settings: FactorSettings) -> Features:
-    """The factors of every peer from the first day of the membership table, before preprocessing."""
-    nodes = parse_factors(settings, panel.extras)
-    scored = panel.peers.copy()
-    scored[: panel.first_day] = False
-    day, stock = np.nonzero(scored)
-    table = np.empty((len(day), len(nodes)), np.float32)
+def feature_rows(panel: Panel, days: range) -> tuple[np.ndarray, np.ndarray]:
+    """The day and stock of every peer, from the first day of the membership table."""
+    first = max(days.start, panel.first_day)
+    day, stock = np.nonzero(panel.peers[first : days.stop])
+    return (day + first).astype(np.int32), stock.astype(np.int32)
 
-    def receive(position: int, values: np.ndarray) -> None:
-        table[:, position] = values[scored].clip(-FLOAT32_MAX, FLOAT32_MAX)
 
-    evaluate(panel, list(nodes.values()), receive)
-    return Features(list(nodes), table, day, stock, np.ones(len(day), bool))
+def compute_features(
+    panel: Panel, settings: FactorSettings, days: range | None = None, scratch: np.ndarray | None = None
+) -> Features:
+    """The peers' factors before preprocessing, on all days or on `days`. They are written into `scratch`, if given."""
+    nodes, days = parse_factors(settings, panel.extras), days or range(len(panel.dates))
+    days = range(max(days.start, panel.first_day), days.stop)
+    day, stock = feature_rows(panel, days)
+    size = len(day) * len(nodes)
+    columns = (np.empty(size, np.float32) if scratch is None else scratch[:size]).reshape(len(nodes), len(day))
+    peers = panel.peers[days.start : days.stop]
+    evaluate(panel, list(nodes.values()), lambda n, values: _gather(values, peers, FLOAT32_MAX, columns[n]), days)
+    return Features(list(nodes), columns.T, day, stock, np.ones(len(day), bool))
+
+
+@kernel
+def _gather(values: np.ndarray, chosen: np.ndarray, bound: float, out: np.ndarray) -> None:
+    row = np.uint64(0)
+    for day in range(len(chosen)):
+        for stock in range(chosen.shape[1]):
+            if chosen[day, stock]:
+                value = values[day, stock]
+                out[row] = bound if value > bound else -bound if value < -bound else value
+                row += np.uint64(1)

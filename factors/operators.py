@@ -17,6 +17,8 @@ class Operator(NamedTuple):
     signature: str
     across_stocks: bool = False
     min_window: int = 1
+    in_blocks: bool = False
+    """Whether its rounding depends on the day at which it starts."""
 
 
 def _arithmetic(operation: int) -> Operator:
@@ -48,17 +50,17 @@ OPERATORS = {
     "sign": Operator(partial(pointwise.unary, pointwise.SIGN), "x"),
     "log": Operator(partial(pointwise.unary, pointwise.LOG), "x"),
     "delay": Operator(windows.delay, "xd", min_window=0),
-    "sum": Operator(partial(windows.reduce, windows.SUM), "xd"),
-    "product": Operator(partial(windows.reduce, windows.PRODUCT), "xd"),
+    "sum": Operator(partial(windows.reduce, windows.SUM), "xd", in_blocks=True),
+    "product": Operator(partial(windows.reduce, windows.PRODUCT), "xd", in_blocks=True),
     "ts_min": Operator(partial(windows.reduce, windows.MINIMUM), "xd"),
     "ts_max": Operator(partial(windows.reduce, windows.MAXIMUM), "xd"),
     "ts_argmin": Operator(partial(windows.days_since_extreme, -1), "xd"),
     "ts_argmax": Operator(partial(windows.days_since_extreme, 1), "xd"),
     "ts_rank": Operator(windows.ts_rank, "xd"),
     "decay_linear": Operator(windows.decay_linear, "xd"),
-    "stddev": Operator(windows.stddev, "xd", min_window=2),
-    "covariance": Operator(partial(windows.moments, windows.COVARIANCE), "xyd", min_window=2),
-    "correlation": Operator(partial(windows.moments, windows.CORRELATION), "xyd", min_window=2),
+    "stddev": Operator(windows.stddev, "xd", min_window=2, in_blocks=True),
+    "covariance": Operator(partial(windows.moments, windows.COVARIANCE), "xyd", min_window=2, in_blocks=True),
+    "correlation": Operator(partial(windows.moments, windows.CORRELATION), "xyd", min_window=2, in_blocks=True),
     "rank": Operator(cross_section.rank, "x", across_stocks=True),
     "scale": Operator(cross_section.scale, "x", across_stocks=True),
     "peer_mean": Operator(cross_section.peer_mean, "x", across_stocks=True),

@@ -148,11 +148,12 @@ class Normalise(_Step):
 Step = Annotated[Drop | Fill | Winsorise | Neutralise | Normalise, Field(discriminator="step")]
 
 
-def preprocess(features: Features, panel: Panel, steps: Sequence[Step]) -> Features:
-    """Apply the steps in place. Whatever is still missing afterwards becomes 0."""
+def preprocess(features: Features, panel: Panel, steps: Sequence[Step], finish: bool = True) -> Features:
+    """Apply the steps in place. With `finish`, whatever is still missing afterwards becomes 0."""
     for through_time, group in groupby(steps, lambda step: step.through_time):
         (_through_time if through_time else _across_stocks)(features, panel, list(group))
-    in_threads(lambda rows: np.nan_to_num(features.values[rows], copy=False), features.days)
+    if finish:
+        _zero_missing(features.values.ravel("K"))
     return features
 
 
@@ -189,6 +190,12 @@ def _through_time(features: Features, panel: Panel, steps: list[Step]) -> None:
         features.values[rows] = history.to_numpy()
 
     in_threads(clean, np.split(order, np.flatnonzero(np.diff(features.stock[order])) + 1))
+
+
+@kernel
+def _zero_missing(values: np.ndarray) -> None:
+    for i in range(len(values)):
+        values[i] = 0.0 if np.isnan(values[i]) else values[i]
 
 
 @kernel

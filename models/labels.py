@@ -28,6 +28,11 @@ class LabelSettings(Settings):
         return self
 
     @property
+    def known_after(self) -> int:
+        """Days after its score on which the return that IC is measured on is known."""
+        return self.delay + self.horizons[0]
+
+    @property
     def reach(self) -> int:
         """Days after its score on which a label is complete."""
         return self.delay + max(self.horizons)
@@ -35,12 +40,9 @@ class LabelSettings(Settings):
 
 def training_labels(panel: Panel, features: Features, settings: LabelSettings) -> np.ndarray:
     """For each row, the mean over the horizons of the day's centred return ranks. Missing masks the loss."""
-    returns = np.array(
-        [
-            panel.forward_returns(horizon, settings.price, settings.delay)[features.day, features.stock]
-            for horizon in settings.horizons
-        ]
-    )
+    returns = np.empty((len(settings.horizons), len(features.day)))
+    for row, horizon in zip(returns, settings.horizons, strict=True):
+        row[:] = panel.forward_returns(horizon, settings.price, settings.delay)[features.day, features.stock]
     labels = np.empty(len(features.day), np.float32)
     for rows in features.days:
         ranks = np.array([centred_ranks(horizon) for horizon in returns[:, rows]])

@@ -13,7 +13,7 @@ class _Linear:
     weights: np.ndarray
 
     def predict(self, samples: Samples) -> np.ndarray:
-        return np.concatenate([samples.x[rows] @ self.weights for rows in samples.days])
+        return np.concatenate([samples.read(rows) @ self.weights for rows in samples.days])
 
     def save(self, folder: Path) -> None:
         np.save(folder / "weights.npy", self.weights)
@@ -27,7 +27,7 @@ def _centred_days(samples: Samples) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     for rows in samples.days:
         known = samples.labelled[rows]
         if known.any():
-            x, y = samples.x[rows][known].astype(np.float64), samples.y[rows][known].astype(np.float64)
+            x, y = samples.read(rows)[known].astype(np.float64), samples.y[rows][known].astype(np.float64)
             yield x - x.mean(axis=0), y - y.mean()
 
 

@@ -29,11 +29,11 @@ class Regressor:
     def fit(self, train: Samples, valid: Samples) -> None:
         rows = np.random.default_rng(self.seed).permutation(np.flatnonzero(train.labelled))[: self.max_rows]
         with self._blaming_its_params():
-            self.model.fit(train.x[rows], train.y[rows])
+            self.model.fit(train.take(rows), train.y[rows])
 
     def predict(self, samples: Samples) -> np.ndarray:
         with self._blaming_its_params():
-            return np.concatenate([self.model.predict(samples.x[rows]).ravel() for rows in samples.days])
+            return np.concatenate([self.model.predict(samples.read(rows)).ravel() for rows in samples.days])
 
     def save(self, folder: Path) -> None:
         import skops.io

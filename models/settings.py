@@ -5,8 +5,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
+from resgat.data.hardware import Device
 from resgat.data.settings import Settings
 
+BINS, ROWS_FOR_BINS = 63, 20_000
 Graph = Literal["all", "industry", "correlation", "edges", "none"]
 Count = Annotated[int, Field(ge=1)]
 Share = Annotated[float, Field(gt=0, le=1)]
@@ -41,7 +43,7 @@ class NetworkSettings(Settings):
     """Networks trained from different seeds, whose scores are averaged."""
     warm_start: bool = False
     """Begin each fold from the last fold's weights."""
-    device: Literal["auto", "cpu", "cuda"] = "auto"
+    device: Device = "auto"
 
 
 class TreeSettings(Settings):
@@ -54,6 +56,10 @@ class TreeSettings(Settings):
     day_step: Count = 3
     """Train on one day in this many. Labels that overlap make the days between nearly redundant."""
     l2: float = Field(100.0, ge=0)
+
+
+class XGBoostSettings(TreeSettings):
+    device: Device = "auto"
 
 
 class LightGBMSettings(TreeSettings):

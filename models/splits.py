@@ -68,7 +68,7 @@ def walk_forward(dates: np.ndarray, first_day: int, scored: range, reach: int, s
     """A fold from the first score, then one from the first day of every `retrain_months`-th month."""
     starts = [scored.start]
     if settings.scheme != "fixed":
-        first, last = dates[[scored.start + 1, scored.stop - 1]].astype("datetime64[M]")
+        first, last = dates[[min(scored.start + 1, scored.stop - 1), scored.stop - 1]].astype("datetime64[M]")
         months = np.arange(first, last + 1, settings.retrain_months)[1:]
         starts += np.unique(np.searchsorted(dates, months.astype("datetime64[D]"))).tolist()
     stops = [*starts[1:], scored.stop]

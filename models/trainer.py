@@ -1,8 +1,7 @@
 """The one trainer behind every network."""
 
 import copy
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +10,15 @@ import torch
 from torch import Tensor, nn
 
 from resgat.data.errors import InputError
-from resgat.data.threads import cores, in_threads
+from resgat.data.hardware import device_for, one_torch_thread, seeding
+from resgat.data.threads import in_threads
 from resgat.models.graphs import Links
 from resgat.models.networks import Batch, Dropout, Network
-from resgat.models.samples import Samples
+from resgat.models.samples import BLOCK_ROWS, Samples
 from resgat.models.settings import NetworkSettings
 
 WEIGHTS = "weights.safetensors"
+GPU_DAYS = 32
 
 
 class NetworkPredictor:
@@ -26,31 +27,31 @@ class NetworkPredictor:
     def __init__(
         self, network: Callable[[int, NetworkSettings], Network], features: int, settings: NetworkSettings, seed: int
     ) -> None:
-        if settings.device == "cuda" and not torch.cuda.is_available():
-            raise InputError("network.device is 'cuda', but torch finds no GPU. Set it to 'cpu' or 'auto'.")
-        self.device = torch.device("cuda" if settings.device != "cpu" and torch.cuda.is_available() else "cpu")
-        self.settings = settings
+        self.device = torch.device(device_for(settings.device, "network"))
+        self.settings, self.resident = settings, self.device.type == "cuda"
         self.seeds = np.random.SeedSequence(seed).generate_state(settings.seeds).tolist()
         self.networks = nn.ModuleList()
         for own_seed in self.seeds:
-            with torch.random.fork_rng(devices=[]):
-                torch.manual_seed(own_seed)
+            with seeding, torch.random.fork_rng(devices=[]):
+                torch.default_generator.manual_seed(own_seed)
                 self.networks.append(network(features, settings).to(self.device))
 
     def fit(self, train: Samples, valid: Samples) -> None:
         batch = self._batcher(train)
-        with _threads_for_each(len(self.seeds)):
-            in_threads(
-                lambda n: self._train(self.networks[n], self.seeds[n], batch, train, valid), range(len(self.seeds))
-            )
+
+        def train_one(n: int) -> None:
+            with one_torch_thread():
+                self._train(self.networks[n], self.seeds[n], batch, train, valid)
+
+        in_threads(train_one, range(len(self.seeds)))
 
     @torch.no_grad()
     def predict(self, samples: Samples) -> np.ndarray:
-        # A day at a time, so that a score cannot depend, even by rounding, on the days that follow it.
+        # On a CPU a day at a time, so that a score cannot depend, even by rounding, on the days that follow it.
         self.networks.eval()
-        batch = self._batcher(samples)
-        days = (batch(samples, [rows]) for rows in samples.days)
-        with _threads_for_each(cores()):
+        batch, step = self._batcher(samples), GPU_DAYS if self.resident else 1
+        days = (batch(samples, samples.days[n : n + step]) for n in range(0, len(samples.days), step))
+        with one_torch_thread():
             scores = [torch.stack([self._score(network, day) for network in self.networks]).mean(0) for day in days]
         return torch.cat(scores).cpu().numpy()
 
@@ -62,7 +63,8 @@ class NetworkPredictor:
 
     def _score(self, network: nn.Module, day: Batch) -> Tensor:
         # The IC loss fixes no scale, so each seed's scores are given one before they are averaged.
-        return _standardise(network(day)) if self.settings.loss == "ic" else network(day)
+        scores = network(day)
+        return torch.cat([*map(_standardise, scores.split(day.sizes))]) if self.settings.loss == "ic" else scores
 
     def _train(
         self,
@@ -124,36 +126,40 @@ class NetworkPredictor:
         network = self.networks[0]
         links = Links(first.dataset.panel, self.settings) if network.linked else None
 
+        kept = self._on_device(first) if self.resident and not network.recurrent else None
+
         def join(parts: list[np.ndarray], axis: int = 0) -> Tensor:
             return torch.from_numpy(parts[0] if len(parts) == 1 else np.concatenate(parts, axis)).to(self.device)
 
         def batch(samples: Samples, days: list[slice]) -> Batch:
-            x = [
-                samples.history(rows, self.settings.lookback) if network.recurrent else samples.x[rows] for rows in days
-            ]
-            sizes = [len(part) for part in x]
+            if kept is not None and samples is first:
+                x = torch.cat([kept[rows] for rows in days])
+            else:
+                lookback = self.settings.lookback
+                x = join(
+                    [samples.history(rows, lookback) if network.recurrent else samples.read(rows) for rows in days]
+                )
+            sizes = [rows.stop - rows.start for rows in days]
             places = [(int(samples.day[rows.start]), samples.stock[rows]) for rows in days]
             groups = edges = None
             if links and links.sparse:
                 edges = join([links.edges(*place) + sum(sizes[:n]) for n, place in enumerate(places)], axis=1).long()
             elif links:
                 groups = join([links.groups(*place) * len(days) + n for n, place in enumerate(places)])
-            return Batch(join(x), join([samples.y[rows] for rows in days]), sizes, groups, edges)
+            return Batch(x, join([samples.y[rows] for rows in days]), sizes, groups, edges)
 
         return batch
+
+    def _on_device(self, samples: Samples) -> Tensor | None:
+        """The features, if a quarter of the GPU's free memory holds them. Other folds are using it too."""
+        if self.device.type == "cuda" and samples.x.nbytes > torch.cuda.mem_get_info()[0] / 4:
+            return None
+        kept = torch.empty(samples.x.shape, device=self.device)
+        for part, x in zip(kept.split(BLOCK_ROWS), samples.blocks(), strict=True):
+            part.copy_(torch.from_numpy(x))
+        return kept
 
 
 def _standardise(values: Tensor) -> Tensor:
     centred = values - values.mean()
     return centred * (centred.square().mean() + 1e-12).rsqrt()
-
-
-@contextmanager
-def _threads_for_each(workers: int) -> Iterator[None]:
-    """Share the cores among the workers. A day's matrices are too small to keep several busy."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(max(1, min(cores() // workers, 2)))
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)

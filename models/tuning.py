@@ -27,12 +27,12 @@ def tuning_folds(
 
 
 def search(
-    space: Mapping[str, list | Range], measure: Callable[[dict[str, Any]], float], settings: TuningSettings, seed: int
+    space: Mapping[str, list | Range], measure: Callable[[list[dict]], list[float]], settings: TuningSettings, seed: int
 ) -> list[Trial]:
-    """Every variant tried, with what `measure` gave it. Higher is better."""
+    """Every variant tried, with what `measure` gave it. Higher is better. A grid is measured all at once."""
     if settings.method == "grid":
         grid = [dict(zip(space, values, strict=True)) for values in product(*space.values())]
-        return [(variant, measure(variant)) for variant in grid]
+        return list(zip(grid, measure(grid), strict=True))
 
     import optuna
 
@@ -42,7 +42,7 @@ def search(
     for _ in range(settings.trials):
         trial = study.ask()
         variant = {key: _draw(trial, key, values) for key, values in space.items()}
-        trials.append((variant, measure(variant)))
+        trials.append((variant, measure([variant])[0]))
         study.tell(trial, trials[-1][1])
     return trials
 

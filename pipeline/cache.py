@@ -40,7 +40,9 @@ def versions() -> dict[str, str]:
 def code_key(*packages: str) -> str:
     """Changes with the source of these packages of ours, and with the version of any numerical library."""
     folders = [Path(str(files(f"resgat.{package}"))) for package in packages]
-    sources = [file for folder in folders for file in sorted(folder.rglob("*")) if file.suffix in (".py", ".toml")]
+    sources = [
+        file for folder in folders for file in sorted(folder.rglob("*")) if file.suffix in (".py", ".toml", ".typ")
+    ]
     return key_of(versions(), [file_key(file) for file in sources])
 
 
@@ -49,9 +51,12 @@ class Cache:
         self.root = root
         self.used: set[Path] = set()
 
+    def place(self, stage: str, key: str) -> Path:
+        return self.root / f"{stage}-{key}"
+
     def entry(self, stage: str, key: str, write: Callable[[Path], object]) -> Path:
         """The entry's folder. A new one is filled by `write` under another name, so it appears whole or not at all."""
-        folder = self.root / f"{stage}-{key}"
+        folder = self.place(stage, key)
         if not folder.is_dir():
             self.root.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(prefix=f"{folder.name}.", dir=self.root) as scratch:

@@ -24,10 +24,11 @@ from resgat.models.settings import (
     NetworkSettings,
     RidgeSettings,
     SklearnSettings,
-    TreeSettings,
     TuningSettings,
+    XGBoostSettings,
 )
 from resgat.models.splits import SplitSettings
+from resgat.pipeline.nightly.settings import NightlySettings
 from resgat.reports.settings import ReportSettings
 
 EXTERNAL, NO_MODEL = "external", "none"
@@ -51,6 +52,10 @@ class Config(Settings):
     cache: Path = Path("runs/.cache")
     cache_gb: float = Field(10.0, ge=0)
     """Past this size, the entries that have gone longest unused are deleted."""
+    cluster: str | None = None
+    """A Ray cluster to train on: its address, or `auto` on one of its nodes. Unset: this machine's cores."""
+    memory_gb: float | None = Field(None, gt=0)
+    """A job that is expected to need more is refused. Unset: the machine's memory."""
 
     simulation: SimulationSettings = SimulationSettings()
     factors: FactorSettings = FactorSettings()
@@ -60,7 +65,7 @@ class Config(Settings):
     split: SplitSettings = SplitSettings()
     network: NetworkSettings = NetworkSettings()
     lightgbm: LightGBMSettings = LightGBMSettings()
-    xgboost: TreeSettings = TreeSettings()
+    xgboost: XGBoostSettings = XGBoostSettings()
     ridge: RidgeSettings = RidgeSettings()
     sklearn: SklearnSettings = SklearnSettings()
     ensemble: EnsembleSettings = EnsembleSettings()
@@ -75,10 +80,18 @@ class Config(Settings):
     optimizer: OptimizerSettings = OptimizerSettings()
     rl: RLSettings = RLSettings()
     report: ReportSettings = ReportSettings()
+    nightly: NightlySettings = NightlySettings()
 
     @property
     def model_names(self) -> list[str]:
         return [EXTERNAL] if self.scores else self.models
+
+    @property
+    def members(self) -> list[str]:
+        """The models that the ensemble blends."""
+        others = [name for name in self.models if name != ENSEMBLE]
+        chosen = [name for name in others if name in self.ensemble.members]
+        return chosen if len(chosen) > 1 else others
 
     @property
     def headline_name(self) -> str:

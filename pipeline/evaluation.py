@@ -18,7 +18,6 @@ from resgat.factors.study import decay_points
 from resgat.pipeline.config import DECILES, NO_MODEL
 from resgat.pipeline.explanation import Explanation
 from resgat.pipeline.exposure import Exposure, attribution
-from resgat.pipeline.naming import names_of
 from resgat.pipeline.portfolios import Allocations
 from resgat.pipeline.progress import stage, track
 
@@ -148,8 +147,8 @@ class Evaluation:
     def _explain(self) -> None:
         """What the headline held and why, and where its return came from."""
         name, cache = self.config.headline_name, self.allocations.cache
-        model, names = name.split("/")[0], names_of(self.venue, self.config, cache)
-        exposure = Exposure(self.portfolios[name], names)
+        model = name.split("/")[0]
+        exposure = Exposure(self.portfolios[name])
         acted_on = int(np.flatnonzero(exposure.portfolio.due[:-1]).max(initial=0))  # The scores behind the holdings.
         positions = exposure.positions(self.scored.scores[model][acted_on])
         self._add("positions", positions, portfolio=name)
@@ -159,7 +158,7 @@ class Evaluation:
         if self.scored.fitted and self.config.report.explain_days:
             explanation = Explanation(self.venue.panel, self.scored, self.config.report.explain_days, cache)
             held = explanation.holdings(model, self.venue.days[acted_on], positions["symbol"].to_list())
-            for table, rows in (*explanation.models(names), *held):
+            for table, rows in (*explanation.models(), *held):
                 self._add(table, rows)
 
     def _record_training(self) -> None:

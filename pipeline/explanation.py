@@ -12,7 +12,6 @@ from resgat.factors.statistics import correlations, known_mean, ordered
 from resgat.models.catalogue import ENSEMBLE, find_model
 from resgat.models.explanation import contributions, stand_in
 from resgat.pipeline.cache import Cache, code_key, key_of
-from resgat.pipeline.naming import Names
 from resgat.pipeline.scoring import Scored
 
 SAMPLED_STOCKS, TOP_HOLDINGS, ATTENTION_DAYS = 32, 10, 24
@@ -30,11 +29,11 @@ class Explanation:
         self.dataset, self.days = scored.dataset, self._spaced(days)
         self.stand_ins: dict[tuple[str, int], tuple[Any, float]] = {}
 
-    def models(self, names: Names) -> Iterator[tuple[str, pl.DataFrame]]:
+    def models(self) -> Iterator[tuple[str, pl.DataFrame]]:
         for model in self.scored.scores if self.days else ():
             yield "importance", self._importance(model)
             if self._is_network(model):
-                yield from self._inside(model, names)
+                yield from self._inside(model)
 
     def holdings(self, model: str, day: int, symbols: list[str]) -> Iterator[tuple[str, pl.DataFrame]]:
         """The contributions to a day's scores of the first few of these stocks that have one."""
@@ -88,7 +87,7 @@ class Explanation:
         deviation = scored.std() if len(scored) and np.ptp(scored) else np.inf
         return np.array(found["factors"]), found["values"][rows], found["parts"][rows] / deviation
 
-    def _inside(self, model: str, names: Names) -> Iterator[tuple[str, pl.DataFrame]]:
+    def _inside(self, model: str) -> Iterator[tuple[str, pl.DataFrame]]:
         found = self._stored("inspection", model, lambda: self._seeds(model) | self._attention(model))
         dates = self.panel.dates[self.scored.days.start : self.scored.days.stop]
         table = partial(pl.DataFrame, nan_to_null=True)
@@ -98,7 +97,7 @@ class Explanation:
             yield "branches", table({"date": dates, "model": model} | columns)
         if "attention" in found:
             rows = table(found["attention"], ["industry", "source", "weight", "even", "stocks"], orient="row")
-            named = pl.col("industry", "source").cast(int).replace_strict(names.industries, default=None)
+            named = pl.col("industry", "source").cast(int).replace_strict(self.panel.group_names, default=None)
             yield "attention", rows.select(pl.lit(model).alias("model"), named.cast(str), "weight", "even", "stocks")
 
     def _seeds(self, model: str) -> Arrays:

@@ -10,7 +10,6 @@ from resgat.backtest.benchmarks import universe_returns, universe_weights
 from resgat.backtest.ledger import position_values
 from resgat.backtest.portfolio import Portfolio
 from resgat.data.arrays import centred_ranks
-from resgat.pipeline.naming import Names
 
 STYLE_DAYS = 5
 """Styles and industries are renewed this often."""
@@ -20,8 +19,8 @@ KINDS = ["style", "industry", "market", "selection", "timing", "costs"]
 
 
 class Exposure:
-    def __init__(self, portfolio: Portfolio, names: Names) -> None:
-        self.portfolio, self.venue, self.names = portfolio, portfolio.venue, names
+    def __init__(self, portfolio: Portfolio) -> None:
+        self.portfolio, self.venue = portfolio, portfolio.venue
         self.shares = portfolio.details()["shares"]
         self.universe = universe_weights(self.venue)
 
@@ -30,10 +29,11 @@ class Exposure:
         panel, tape, day = self.venue.panel, self.venue.tape, self.venue.days[-1]
         values = position_values(self.shares[-1:], tape.close[-1:], tape.written_down[-1:])[0]
         held, account = np.flatnonzero(self.shares[-1]), self.portfolio.track.value[-1]
+        names = panel.names_on(day)
         return panel.table(
             np.full(len(held), day),
             held,
-            name=pl.Series([self.names.stocks.get(panel.symbols[stock]) for stock in held], dtype=pl.String),
+            name=pl.Series([names.get(panel.symbols[stock]) for stock in held], dtype=pl.String),
             industry=self._industries(panel.industries[day, held]),
             weight=values[held] / (account if account > 0 else np.nan),
             universe_weight=self.universe[-1, held],
@@ -74,7 +74,7 @@ class Exposure:
         return pl.concat(parts).sort("date", maintain_order=True)
 
     def _industries(self, codes: np.ndarray) -> pl.Series:
-        return pl.Series([self.names.industries.get(code) for code in codes.tolist()], dtype=pl.String)
+        return pl.Series([self.venue.panel.group_names.get(code) for code in codes.tolist()], dtype=pl.String)
 
     def _rows(
         self, days: slice, kinds: list[str], names: pl.Series, exposures: np.ndarray, contributions: np.ndarray

@@ -10,14 +10,17 @@ from resgat.backtest.loop import thin_days
 from resgat.backtest.tape import Venue
 from resgat.data.drawing import draw_by_sector
 from resgat.data.findings import findings
+from resgat.data.folder import MarketData
 from resgat.data.notes import Note
 from resgat.data.panel import Panel, build_panel
 from resgat.data.reading import files_of, read_folder
 from resgat.data.simulation import simulate
 from resgat.data.threads import in_threads
+from resgat.factors.features import formula_set
 from resgat.factors.operators import INPUTS
 from resgat.pipeline.cache import file_key, key_of
 from resgat.pipeline.config import Config
+from resgat.pipeline.sizing import require_memory
 
 
 def data_key(config: Config) -> str:
@@ -31,10 +34,13 @@ def data_key(config: Config) -> str:
     return key_of(source, config.draw_sectors and [config.draw_sectors, config.split.train_start, config.seed])
 
 
-def load_panel(config: Config) -> tuple[Panel, str]:
-    """The panel, with its `notes`, and its key in the cache."""
-    key = data_key(config)
-    data = simulate(config.simulation).data if config.data is None else read_folder(config.data)
+def load_panel(config: Config) -> Panel:
+    """With its `notes`."""
+    if config.data is None:
+        require_memory(config, config.simulation.days, config.simulation.stocks, _count_factors(config))
+        data = simulate(config.simulation).data
+    else:
+        require_room(config, data := read_folder(config.data))
     panel = build_panel(data)
     last = panel.dates[panel.member.any(axis=1)][-1]
     if last < panel.dates[-1]:  # Days without a universe would pass as days without risk.
@@ -50,7 +56,19 @@ def load_panel(config: Config) -> tuple[Panel, str]:
     for name in sorted(set(panel.extras) & set(INPUTS)):
         template = "The column '{name}' is not used: in formulas that name is a built-in input. Rename it to use it."
         notes.append(Note(template, name=name))
-    return replace(panel, notes=notes), key
+    return replace(panel, notes=notes)
+
+
+def require_room(config: Config, data: MarketData) -> None:
+    require_memory(config, data.bars["date"].n_unique(), data.bars["symbol"].n_unique(), _count_factors(config))
+
+
+def _count_factors(config: Config) -> int:
+    factors = config.factors
+    shipped = [
+        len(formula_set(name)) * (len(factors.alpha_windows) if name == "alpha101" else 1) for name in factors.sets
+    ]
+    return sum(shipped) + len(factors.formulas) + len(factors.columns)
 
 
 def trading_notes(venue: Venue) -> list[Note]:

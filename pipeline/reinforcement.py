@@ -7,11 +7,27 @@ import numpy as np
 from scipy import sparse
 
 from resgat.allocation.catalogue import ALLOCATORS
+from resgat.allocation.rl.state import Experience, asset_features
 from resgat.backtest.benchmarks import universe_returns
-from resgat.backtest.loop import trade
+from resgat.backtest.loop import standing_targets, trade
 from resgat.backtest.portfolio import Portfolio
-from resgat.backtest.tape import open_venue
+from resgat.backtest.tape import Venue, open_venue
+from resgat.data.panel import Panel
 from resgat.pipeline.config import Config
+
+
+def earlier_portfolio(panel: Panel, days: range, scores: np.ndarray, config: Config) -> Portfolio:
+    """The starting rule's, over days before the test."""
+    venue, rule = open_venue(panel, days, config.trading, config.costs), config.rl.start
+    return trade(venue, scores, ALLOCATORS[rule](venue, getattr(config, rule)))
+
+
+def experience_of(venue: Venue, scores: np.ndarray, start: np.ndarray, due: np.ndarray, config: Config) -> Experience:
+    """The arrays end with the venue's last day, and may begin before its first."""
+    panel, days = venue.panel, range(venue.days.stop - len(scores), venue.days.stop)
+    whole = open_venue(panel, days, config.trading, config.costs)._replace(terms=venue.terms)
+    features, universe = asset_features(panel, days, scores, config.rl.features), universe_returns(whole)
+    return Experience(whole, features, start, ~np.isnan(scores), panel.peers[days], due, np.append(universe, 0.0))
 
 
 def write_rl(
@@ -21,27 +37,13 @@ def write_rl(
     import safetensors.torch
 
     from resgat.allocation.rl.allocator import Reinforcement
-    from resgat.allocation.rl.state import Experience, asset_features
 
     settings, test = config.rl, start.venue.with_terms(credit=config.rl.leverage - 1)
-    days = range(test.days.start - len(earlier), test.days.stop)
-    whole = open_venue(test.panel, days, config.trading, config.costs)._replace(terms=test.terms)
-    parts = [start]
-    if len(earlier):
-        before = open_venue(test.panel, days[: len(earlier)], config.trading, config.costs)
-        parts.insert(0, trade(before, earlier, ALLOCATORS[settings.start](before, getattr(config, settings.start))))
+    before = range(test.days.start - len(earlier), test.days.start)
+    parts = [earlier_portfolio(test.panel, before, earlier, config), start] if before else [start]
     due = np.concatenate([part.due for part in parts])
-    standing = np.maximum.accumulate(np.where(due, np.arange(len(due)), 0))
-    all_scores = np.concatenate([earlier, scores])
-    experience = Experience(
-        whole,
-        asset_features(test.panel, days, all_scores, settings.features),
-        sparse.vstack([part.targets for part in parts]).toarray()[standing],
-        ~np.isnan(all_scores),
-        test.panel.peers[days.start : days.stop],
-        due,
-        np.append(universe_returns(whole), 0.0),
-    )
+    targets = standing_targets(sparse.vstack([part.targets for part in parts]).toarray(), due)
+    experience = experience_of(test, np.concatenate([earlier, scores]), targets, due, config)
     allocator = Reinforcement(experience, test.dates[1], settings, seed)
     sparse.save_npz(folder / "targets.npz", trade(test, scores, allocator).targets)
     (folder / "outcomes.json").write_text(json.dumps(allocator.outcomes))

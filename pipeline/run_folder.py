@@ -5,9 +5,10 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -24,8 +25,32 @@ from resgat.pipeline.writing import as_toml
 from resgat.reports.stored import FORMAT, MANIFEST, kind_of
 
 PACKAGES = ["data", "factors", "models", "backtest", "allocation", "pipeline"]
-NOT_IN_RESULTS: Any = {"data": True, "cache": True, "cache_gb": True, "report": {"language"}}
+NOT_IN_RESULTS: Any = {
+    "data": True,
+    "cache": True,
+    "cache_gb": True,
+    "cluster": True,
+    "memory_gb": True,
+    "nightly": True,
+    "report": {"language"},
+}
 """Settings that change no figure. The data has its own hash, wherever it lies."""
+
+
+class Deferred(Mapping[str, Portfolio]):
+    """The portfolios of a run that came whole from the cache. They are replayed when first asked for."""
+
+    def __init__(self, replay: Callable[[], Mapping[str, Portfolio]]) -> None:
+        self.replayed = cache(replay)
+
+    def __getitem__(self, name: str) -> Portfolio:
+        return self.replayed()[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.replayed())
+
+    def __len__(self) -> int:
+        return len(self.replayed())
 
 
 @dataclass(frozen=True)
@@ -35,7 +60,7 @@ class Run:
     metrics: dict[str, Any]
     tables: dict[str, pl.DataFrame]
     """Every table of the run folder, by its name there."""
-    portfolios: dict[str, Portfolio]
+    portfolios: Mapping[str, Portfolio]
 
     @property
     def scores(self) -> pl.DataFrame:
@@ -97,12 +122,19 @@ def staging(folder: Path) -> Iterator[Path]:
                 os.removedirs((folder / name).parent)  # Only those that are now empty.
 
 
-def write_run(folder: Path, run: Run, manifest: dict[str, Any], models: dict[str, Path]) -> None:
+def write_run(
+    folder: Path,
+    config: Config,
+    metrics: dict[str, Any],
+    tables: dict[str, pl.DataFrame],
+    manifest: dict[str, Any],
+    models: dict[str, Path],
+) -> None:
     """`models` maps a place under `models/` to the folder to copy there."""
-    (folder / "metrics.json").write_bytes(to_json(run.metrics, indent=2))
+    (folder / "metrics.json").write_bytes(to_json(plain(metrics), indent=2))
     for place, source in models.items():
         shutil.copytree(source, folder / "models" / place)
-    write_folder(folder, run.config, run.tables, manifest)
+    write_folder(folder, config, tables, manifest)
 
 
 def write_folder(folder: Path, config: Settings, tables: dict[str, pl.DataFrame], manifest: dict[str, Any]) -> None:

@@ -10,11 +10,12 @@ import polars as pl
 
 from resgat.data.errors import InputError
 from resgat.data.panel import Panel
+from resgat.data.tables import write_for_excel
 from resgat.factors.features import parse_factors
 from resgat.factors.study import FactorStudy, Holding
 from resgat.pipeline.cache import versions
 from resgat.pipeline.config import Config
-from resgat.pipeline.inputs import load_panel
+from resgat.pipeline.inputs import data_key, load_panel
 from resgat.pipeline.loading import Source, load_config
 from resgat.pipeline.progress import say, stage
 from resgat.pipeline.run_folder import check_folder, new_folder, staging, write_folder
@@ -45,7 +46,7 @@ def study(
     config = load_config(config, data, overrides)
     folder = None if out is None else check_folder(out, config, STUDY)
     with stage("Data"):
-        panel, data_key = load_panel(config)
+        panel = load_panel(config)
     for note in panel.notes:
         say(note)
     factors, label = parse_factors(config.factors, panel.extras), config.label
@@ -60,13 +61,12 @@ def study(
         "last_date": str(panel.dates[-1]),
         "notes": panel.notes,
         "findings": [note.stored() for note in panel.notes],
-        "data_hash": data_key,
+        "data_hash": data_key(config),
         "versions": versions(),
     }
     folder = folder or new_folder()
     with stage("Report"), staging(folder) as draft:
-        as_text = pl.col("factor").str.replace(r"^([=+\-@\t\r])", "'$1")  # A spreadsheet would run it as a formula.
-        tables["factors"].with_columns(as_text).write_csv(draft / "factors.csv", include_bom=True)
+        write_for_excel(tables["factors"], draft / "factors.csv")
         write_folder(draft, config, tables, manifest)
         write_report(draft)
     return Study(folder, config, tables)

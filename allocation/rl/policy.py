@@ -60,7 +60,7 @@ class Policy(nn.Module):
 
     @torch.no_grad()
     def act(self, observation: Mapping[str, np.ndarray]) -> np.ndarray:
-        return self({name: torch.as_tensor(values) for name, values in observation.items()})[0].numpy()
+        return self({name: torch.as_tensor(values) for name, values in observation.items()})[0].cpu().numpy()
 
     def read(self, features: Tensor, scored: Tensor) -> Tensor:
         """What the recent days say about each asset and about all of them. It does not depend on the weights held."""

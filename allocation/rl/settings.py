@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field, model_validator
 
+from resgat.data.hardware import Device
 from resgat.data.settings import Settings
 
 
@@ -11,6 +12,8 @@ class RLSettings(Settings):
     start: Literal["optimizer", "buffer", "top", "dropout", "equal"] = "optimizer"
     """The rule that the policy begins from, and follows until it has shown an improvement."""
     learner: Literal["direct", "a3c", "ppo"] = "direct"
+    device: Device = "auto"
+    """For `direct`. The other learners step the ledger, which is on the CPU, between any two actions."""
     seeds: int = Field(1, ge=1, le=100)
     """Independent runs to report. The portfolio is always the first."""
 

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from contextlib import nullcontext
 from importlib import import_module
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from resgat.allocation.rl.environment import Allocation
 from resgat.allocation.rl.policy import Policy
 from resgat.allocation.rl.settings import RLSettings
 from resgat.allocation.rl.state import Experience, Observation
+from resgat.data.hardware import device_for, one_torch_thread, seeding
 
 
 class Checkpoint(NamedTuple):
@@ -24,8 +26,8 @@ class Checkpoint(NamedTuple):
 
 
 def new_policy(experience: Experience, settings: RLSettings, seed: int) -> Policy:
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
+    with seeding, torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
         return Policy(experience.features.shape[-1], settings)
 
 
@@ -64,7 +66,10 @@ def fit(
             states.append(copy.deepcopy(policy.state_dict()))
         return len(rewards) < settings.updates
 
-    learn(policy, train, seed, after_update)
+    device = device_for(settings.device, "rl") if settings.learner == "direct" else "cpu"
+    with one_torch_thread(), torch.device(device) if device == "cuda" else nullcontext():
+        learn(policy.to(device), train, seed, after_update)
+    policy.cpu()
     best = int(np.argmax([checkpoint.valid_gain for checkpoint in curve]))
     policy.load_state_dict(states[best])
     return (policy if curve[best].valid_t >= settings.min_t else None), curve

@@ -43,6 +43,7 @@ class _Socket(socket.socket):
 
 class Baostock(Source):
     name, universes, interval = "baostock", tuple(LISTS), 0.05
+    may_lack = 0.01  # A halted stock keeps its rows.
     lands_after = timedelta(hours=3)
 
     def __init__(self) -> None:

@@ -32,7 +32,7 @@ SOURCES: dict[str, type[Source]] = {source.name: source for source in (Baostock,
 START = date(2015, 1, 1)
 WARM_UP, OVERLAP, DELISTED = timedelta(380), timedelta(7), timedelta(400)
 SPOOL = ".fetch"
-MAX_EMPTY_SHARE, MIN_LANDED_SHARE = 0.05, 0.8
+MAX_EMPTY_SHARE = 0.05
 
 Track = Callable[[str, Sequence[Request]], Iterable[Request]]
 
@@ -58,14 +58,16 @@ def fetch(
                 _Download(vendor, folder, begun, track).run()
             elif begun != plan:
                 shutil.rmtree(folder / SPOOL, ignore_errors=True)
-            if read_manifest(folder).get("fetched") != plan:
+            manifest = read_manifest(folder)
+            if manifest.get("fetched") != plan or manifest.get("short") or Path(plan["universe"]).is_absolute():
                 _Download(vendor, folder, plan, track).run()
     return last
 
 
 def _plan(vendor: Source, folder: Path, universe: str | None, start: date | None, last: date) -> dict[str, Any]:
     record = folder / SPOOL / "plan.json"
-    before = read_manifest(folder).get("fetched") or (json.loads(record.read_bytes()) if record.exists() else {})
+    stored = read_manifest(folder).get("fetched")
+    before = stored or (json.loads(record.read_bytes()) if record.exists() else {})
     universe = universe or before.get("universe") or next(iter(vendor.universes), None)
     if not universe:
         raise InputError(f"{vendor.name} has no lists of members. Give --universe AAPL,MSFT or a file of members.")
@@ -76,9 +78,12 @@ def _plan(vendor: Source, folder: Path, universe: str | None, start: date | None
         if any((vendor.market == "cn") != (symbol[:6].isdigit()) or symbol != symbol.upper() for symbol in symbols):
             names = suggest(universe, vendor.universes) if vendor.universes else "Write tickers in capitals."
             raise InputError(f"'{universe}' is no universe of {vendor.name}, file or list of its symbols. {names}")
-    if before and universe != before["universe"] and {universe, before["universe"]} & set(INDICES):
+    if stored and universe != before["universe"] and {universe, before["universe"]} & set(INDICES):
         raise InputError(f"{folder} holds {before['universe']}. Fetch {universe} into another folder.")
-    first = min(filter(None, [start, date.fromisoformat(before["start"]) if before else None]), default=START)
+    first = min(
+        filter(None, [start, date.fromisoformat(before["start"]) if before and (stored or not start) else None]),
+        default=START,
+    )
     if first > last:
         raise InputError(f"--start {first} is after the last complete session, {last}. Give an earlier day.")
     return {"source": vendor.name, "universe": universe, "start": str(first), "last": str(last)}
@@ -105,22 +110,25 @@ class _Download:
         if universe in INDICES and stored.members is not None:
             symbols |= set(stored.members["symbol"])
         labels = self._ask("Industries", vendor.industries(since, self.last))
-        labels = [table._replace(rows=table.rows.filter(pl.col("symbol").is_in(symbols))) for table in labels]
 
         newest = {} if stored.bars is None else dict(stored.bars.group_by("symbol").agg(pl.col("date").max()).rows())
         listed = {symbol for table in members for symbol in table.rows["symbol"].unique()}
         firsts = {
             symbol: newest[symbol] - OVERLAP if self.through and symbol in newest else origin
             for symbol in sorted(symbols)
-            if symbol in listed or not (self.through and members) or newest.get(symbol, origin) > self.last - DELISTED
+            if symbol in listed
+            or not (self.through and universe in INDICES)
+            or newest.get(symbol, origin) > self.last - DELISTED
         }
         bars = self._ask("Bars", vendor.bars(firsts, self.last))
         if stored.bars is not None and (revised := _revised(stored.bars, bars, newest)):
             bars = [table._replace(rows=table.rows.filter(~pl.col("symbol").is_in(revised))) for table in bars]
             bars += self._ask("Revised bars", vendor.bars(dict.fromkeys(revised, origin), self.last))
-        notes = self._check(bars, firsts)
+        notes, short = self._check(bars, firsts)
         tables = [table for table in (*tables, *members, *labels, *bars) if table.rows.height]
-        add_tables(tables, self.folder, Options(benchmark=index), {"fetch": vendor.name}, notes, fetched=self.plan)
+        add_tables(
+            tables, self.folder, Options(benchmark=index), {"fetch": vendor.name}, notes, fetched=self.plan, short=short
+        )
         shutil.rmtree(self.spool)
 
     def _members(self, universe: str, since: date) -> tuple[list[Table], set[str]]:
@@ -153,21 +161,24 @@ class _Download:
         sheets = [Sheet(self.vendor.name, [""], list(names), pl.concat(parts).lazy()) for names, parts in alike.items()]
         return read_sheets(sheets, Options())
 
-    def _check(self, bars: list[Table], firsts: dict[str, date]) -> list[Note]:
-        """A vendor lacks a stock here and there. Many, or a last day with far fewer bars, is a failure."""
+    def _check(self, bars: list[Table], firsts: dict[str, date]) -> tuple[list[Note], bool]:
+        """A vendor lacks a stock here and there. Many, or a last day with far fewer bars, is a failure.
+
+        With a few fewer, the folder counts as short, and the next fetch asks again.
+        """
         rows = pl.concat([pl.DataFrame(schema=KEYS), *(table.rows.select(*KEYS) for table in bars)])
         empty = sorted(set(firsts) - set(rows["symbol"].unique()))
         if not rows.height or (len(empty) > max(2, MAX_EMPTY_SHARE * len(firsts)) and self.vendor.universes):
             problem = f"{self.vendor.name} gave no bars for {len(empty)} of {len(firsts)} stocks"
             raise self._discard(None, problem)
         counts = dict(rows["date"].value_counts().rows())
-        if (
-            counts.get(self.last, 0)
-            < MIN_LANDED_SHARE * counts[max((day for day in counts if day < self.last), default=self.last)]
-        ):
+        eve = counts[max((day for day in counts if day < self.last), default=self.last)]
+        if (lacking := eve - counts.get(self.last, 0)) > max(1, self.vendor.may_lack * eve):
             raise self._discard(None, f"{self.vendor.name} has published only part of {self.last}", short=True)
         template = "{source} has no bars for {count} stocks, such as {symbol}."
-        return [Note(template, source=self.vendor.name, count=len(empty), symbol=empty[0])] if empty else []
+        return [
+            Note(template, source=self.vendor.name, count=len(empty), symbol=empty[0])
+        ] if empty else [], lacking > 0
 
     def _discard(self, key: str | None, problem: str, short: bool = False) -> FetchError:
         """Forget the replies that must be asked for again: `key`'s, the empty ones and, if `short`, the early ones."""

@@ -43,6 +43,8 @@ class Source:
     """How long after the close a day is complete."""
     interval: float
     """Seconds from one call to the next."""
+    may_lack = 0.15
+    """The share of yesterday's stocks that may have no row today."""
     universes: tuple[str, ...] = ()
     default_index = INDICES["csi500"]
 

@@ -1,7 +1,7 @@
 """Sort typed tables by what they hold, and put them together with what is already stored."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import reduce
@@ -27,12 +27,14 @@ from resgat.data.tables import one_row_each, refuse_rows
 from resgat.data.threads import in_threads
 from resgat.data.vendors import companions
 from resgat.data.vendors.files import Options, Table, files_under, read_files
-from resgat.data.vendors.layouts import PLAIN
+from resgat.data.vendors.layouts import COLUMNS, PLAIN
 from resgat.data.vendors.merging import merge_bars
 from resgat.data.vendors.prices import as_traded, by_stock, split_indices
 from resgat.data.vendors.qlib import is_qlib, read_qlib
 
+INDEX_JUMP = 0.1
 UNDATED = date(1900, 1, 1)
+COMPANIONS = {"spells", "lists", "industries"}
 FACTS = {"adj_factor", "event_factor", "float_cap", "total_cap", "is_st"}
 
 
@@ -76,18 +78,13 @@ def assemble(tables: list[Table], stored: Contents, options: Options) -> Content
     kinds = defaultdict(list)
     while tables:
         table = tables.pop(0)
-        kinds[_kind(table.rows)].append(table)
+        kinds[_kind(table)].append(table)
     notes: list[Note] = []
-    facts = [_facts(rows) for rows in _by_columns(kinds["facts"])]
+    facts, extras = _facts(kinds["facts"], [stored.bars, *(table.rows for table in kinds["bars"])])
+    halts = [table.rows.filter(volume=0).select(*KEYS) for table in kinds["bars"] if stored.bars is not None]
     new, indices = _bars(kinds.pop("bars", []), facts, notes)
-    bars = _with_stored(stored.bars, new, facts, notes)
-    symbols = (
-        []
-        if bars is None
-        else bars["symbol"].unique().to_list()
-        if kinds.keys() & {"spells", "lists", "industries"}
-        else []
-    )
+    bars = _with_stored(stored.bars, new, facts, halts, notes)
+    symbols = bars["symbol"].unique().to_list() if bars is not None and kinds.keys() & COMPANIONS else []
 
     def joined(kind: str) -> pl.DataFrame | None:
         if not kinds[kind]:
@@ -98,7 +95,7 @@ def assemble(tables: list[Table], stored: Contents, options: Options) -> Content
         return rows.with_columns(spelt_as(rows["symbol"], symbols))
 
     spells, lists, labels = joined("spells"), joined("lists"), joined("industries")
-    result = replace(stored, bars=bars, notes=notes)
+    result = replace(stored, bars=bars, extras=reduce(companions.with_extras, extras, stored.extras), notes=notes)
     if spells is not None:
         spells = check_members(spells.select(*MEMBER_COLUMNS), spells["_source"][0])
         result = replace(result, members=companions.merge_members(result.members, spells))
@@ -112,8 +109,15 @@ def assemble(tables: list[Table], stored: Contents, options: Options) -> Content
     return replace(result, bars=None if result.bars is None else _finished(result.bars))
 
 
-def _kind(rows: pl.DataFrame) -> str:
+def _kind(table: Table) -> str:
+    rows = table.rows
     given, source = set(rows.columns), rows["_source"][0]
+    listing = {"start", "end"} <= given or given <= {*KEYS, "name", "index", "_source"}
+    if listing and table.unknown and not (table.layout is PLAIN and {"start", "end"} <= given):
+        raise InputError(
+            f"{source} has the column '{table.unknown[0]}', so it may not be a list of members, and is nothing else "
+            "that is known. Leave the file out; or, if it is such a list, that column."
+        )
     if {"start", "end"} <= given and "close" not in given:
         return "spells"
     if set(REQUIRED) <= given:
@@ -126,10 +130,14 @@ def _kind(rows: pl.DataFrame) -> str:
             return "industries"
         if "date" in given and ("index_weight" in given or given <= {*KEYS, "name", "index", "_source"}):
             return "lists"
-        if "date" in given and ("close" not in given or given & FACTS):
+        if (
+            "date" in given
+            and ("close" not in given or given - {*KEYS, "close", "volume", "amount", "name", "_source"})
+            and "volume" not in given
+        ):
             return "facts"
     needed = REQUIRED if given & set(PRICES) else KEYS
-    absent = [name for name in needed if name not in given] or ["symbol"]
+    absent = [name for name in needed if name not in given] or ["close"]
     shown = ", ".join(name for name in rows.columns if name[0] != "_")
     raise InputError(
         f"{source} lacks the column '{absent[0]}'. It needs {', '.join(needed)}; it has {shown}. Export it with "
@@ -137,16 +145,18 @@ def _kind(rows: pl.DataFrame) -> str:
     )
 
 
-def _by_columns(tables: list[Table]) -> Iterator[pl.DataFrame]:
-    alike = defaultdict(list)
+def _facts(tables: list[Table], bars: list[pl.DataFrame | None]) -> tuple[list[pl.DataFrame], list[pl.DataFrame]]:
+    """What belongs in the bars; and the user's own figures, which may be dated between trading days."""
+    alike, facts, extras = defaultdict(list), [], []
+    ours = {*FACTS, *(name for table in bars if table is not None for name in table.columns)}
     for table in tables:
         alike[tuple(table.rows.columns)].append(table.rows.with_columns(pl.col("_source").cast(pl.String)))
-    return map(pl.concat, alike.values())
-
-
-def _facts(rows: pl.DataFrame) -> pl.DataFrame:
-    names = [name for name in rows.columns if name[0] != "_" and name not in ("close", "volume", "amount")]
-    return one_row_each(rows.select(*names, "_source"), [*KEYS], "").drop("_source")
+    for rows in map(pl.concat, alike.values()):
+        rows = one_row_each(rows, [*KEYS], "")
+        names = [name for name in rows.columns if name[0] != "_" and (name in FACTS or name not in COLUMNS)]
+        facts.append(rows.select(*KEYS, *(name for name in names if name in ours)))
+        extras.append(rows.select(*KEYS, *(name for name in names if name not in ours)))
+    return [rows for rows in facts if rows.width > len(KEYS)], [rows for rows in extras if rows.width > len(KEYS)]
 
 
 def _bars(
@@ -168,8 +178,8 @@ def _bars(
     alike.clear()
 
     def convert(n: int) -> tuple[pl.DataFrame, pl.DataFrame]:
-        (layout, rows), jobs[n] = jobs[n], None
-        stocks, indices = split_indices(by_stock(reduce(companions.with_facts, facts, rows)), layout)
+        (layout, rows, _), jobs[n] = jobs[n], None
+        stocks, indices = split_indices(by_stock(reduce(companions.with_facts, facts, rows)))
         return as_traded(stocks, layout, notes), indices
 
     results = in_threads(convert, range(len(jobs)))
@@ -209,17 +219,28 @@ def _by_date(parts: list[pl.DataFrame]) -> pl.DataFrame:
 
 
 def _with_stored(
-    old: pl.DataFrame | None, new: pl.DataFrame | None, facts: list[pl.DataFrame], notes: list[Note]
+    old: pl.DataFrame | None,
+    new: pl.DataFrame | None,
+    facts: list[pl.DataFrame],
+    halts: list[pl.DataFrame],
+    notes: list[Note],
 ) -> pl.DataFrame | None:
-    if old is not None and facts and new is None:
-        revised = by_stock(
-            reduce(companions.with_facts, facts, old.drop("adj_factor") if _refactors(old, facts) else old)
-        )
-        if _refactors(old, facts):
-            revised = revised.drop_nulls("adj_factor")
-        new = (
-            as_traded(revised.with_columns(_source=pl.lit("The stored bars")), PLAIN, notes) if revised.height else None
-        )
+    """`halts` are the days on which the new files say that a stock did not trade."""
+    if old is not None and any(rows.height for rows in halts):
+        old = old.join(pl.concat(halts), on=[*KEYS], how="anti", maintain_order="left")
+    if old is not None and facts:
+        refactored = any({"adj_factor", "event_factor"} & set(table.columns) for table in facts)
+        revised = reduce(companions.with_facts, facts, old.drop("adj_factor", strict=False) if refactored else old)
+        if refactored:  # Stocks that the factors do not cover, or that are adjusted already, keep their own.
+            adjusted = pl.col("is_adjusted") if "is_adjusted" in old.columns else pl.lit(False)
+            covered = revised.filter(pl.col("adj_factor").is_not_null() & ~adjusted)
+            revised = reduce(
+                companions.with_facts, [rows.drop("adj_factor", "event_factor", strict=False) for rows in facts], old
+            )
+            if covered.height:
+                covered = by_stock(covered.with_columns(_source=pl.lit("The stored bars")))
+                revised = merge_bars(revised, as_traded(covered, PLAIN, notes))
+        old = revised
     bars = new if old is None else old if new is None else merge_bars(old, new)
     for table in facts:
         if bars is None or (
@@ -230,10 +251,6 @@ def _with_stored(
     return bars
 
 
-def _refactors(old: pl.DataFrame, facts: list[pl.DataFrame]) -> bool:
-    return "adj_factor" in old.columns and any({"adj_factor", "event_factor"} & set(table.columns) for table in facts)
-
-
 def _with_lists(held: Contents, lists: pl.DataFrame, options: Options) -> Contents:
     if "index" in lists.columns:
         lists = companions.one_index(lists, "index", options.universe, "--universe")
@@ -242,12 +259,7 @@ def _with_lists(held: Contents, lists: pl.DataFrame, options: Options) -> Conten
     if "index_weight" not in lists.columns:
         return replace(held, members=members)
     weights = lists.select(*KEYS, pl.col("index_weight") / pl.col("index_weight").sum().over("date"))
-    extras = (
-        weights
-        if held.extras is None
-        else held.extras.join(weights.select(*KEYS), on=[*KEYS], how="full", coalesce=True)
-    )
-    return replace(held, members=members, extras=companions.with_facts(extras, weights).sort(*KEYS))
+    return replace(held, members=members, extras=companions.with_extras(held.extras, weights))
 
 
 def _with_labels(held: Contents, labels: pl.DataFrame) -> Contents:
@@ -267,7 +279,8 @@ def _with_index(held: Contents, tables: list[pl.DataFrame], lists: pl.DataFrame 
     if not tables:
         return held
     rows = pl.concat(table.select(*KEYS, "close") for table in tables).filter(pl.col("close") != 0)
-    names = rows["symbol"].unique().sort().to_list()
+    if not (names := rows["symbol"].unique().sort().to_list()):
+        raise InputError(f"{tables[0]['_source'][0]} has no close above 0. Export the index again.")
     likely = [held.index, *(lists["index"].unique() if lists is not None and "index" in lists.columns else [])]
     wanted = options.benchmark or next((name for name in likely if name in names), None)
     if not wanted and (len(names) > 1 or (held.benchmark is not None and names != ["^benchmark"])):
@@ -277,6 +290,18 @@ def _with_index(held: Contents, tables: list[pl.DataFrame], lists: pl.DataFrame 
     rows = companions.one_index(rows, "symbol", wanted, "--benchmark")
     index, benchmark = rows["symbol"][0], check_benchmark(rows, f"The index {rows['symbol'][0]}")
     if held.benchmark is not None and index == (held.index or "^benchmark"):
+        nearest = benchmark.join_asof(held.benchmark, on="date", strategy="nearest", coalesce=False)
+        days, ratio = (
+            (pl.col("date") - pl.col("date_right")).dt.total_days().abs(),
+            pl.col("close") / pl.col("close_right"),
+        )
+        meeting = (
+            nearest.filter(days == days.min()).select(ratio.median().log().abs() / (days.min() + 0.1).sqrt()).item()
+        )
+        if index == "^benchmark" and meeting > INDEX_JUMP:
+            raise InputError(
+                "The new index does not continue the stored one. To replace it, delete benchmark.csv first."
+            )
         benchmark = pl.concat([held.benchmark, benchmark]).unique("date", keep="last").sort("date")
     return replace(held, benchmark=benchmark, index=index)
 
@@ -284,7 +309,8 @@ def _with_index(held: Contents, tables: list[pl.DataFrame], lists: pl.DataFrame 
 def _finished(bars: pl.DataFrame) -> pl.DataFrame:
     """Our columns first. Once any stock has a factor, one without has 1."""
     if "is_adjusted" in bars.columns:
-        bars = bars.with_columns(pl.col("is_adjusted").fill_null(False))
+        flags = bars["is_adjusted"].fill_null(False)
+        bars = bars.with_columns(flags) if flags.any() else bars.drop("is_adjusted")
     if "adj_factor" in bars.columns or "is_adjusted" in bars.columns:
         bars = bars.with_columns(
             adj_factor=pl.col("adj_factor").fill_null(1.0) if "adj_factor" in bars.columns else 1.0

@@ -1,6 +1,6 @@
 """The tables that come beside bars: members, industries, factors and caps, and the index."""
 
-from datetime import timedelta
+from datetime import date, timedelta
 
 import numpy as np
 import polars as pl
@@ -59,31 +59,27 @@ def one_index(rows: pl.DataFrame, column: str, wanted: str | None, option: str) 
 def with_facts(bars: pl.DataFrame, facts: pl.DataFrame) -> pl.DataFrame:
     """Join a `date, symbol` table, whose values replace the bars' own. A factor holds until the next."""
     bars = bars.sort("date", maintain_order=True)
-    if "event_factor" in facts.columns:  # Given on ex-dates only, and 1 before the first.
-        events = facts.select(*KEYS, adj_factor="event_factor")
-        origins = events.group_by("symbol").agg(date=pl.date(1900, 1, 1), adj_factor=1.0)
-        return with_facts(bars, pl.concat([origins, events], how="diagonal"))
+    facts, events = facts.rename({"event_factor": "adj_factor"}, strict=False), "event_factor" in facts.columns
     names = [name for name in facts.columns if name not in KEYS]
-    joined = bars.join(
-        facts.drop("adj_factor", strict=False), on=[*KEYS], how="left", suffix="_new", maintain_order="left"
-    )
+    by_day = facts.drop("adj_factor", strict=False)
+    joined = bars.join(by_day, on=[*KEYS], how="left", suffix="_new", maintain_order="left")
     if "adj_factor" in names:
-        factors = facts.select(*KEYS, "adj_factor").drop_nulls().sort("date")
+        # A table of ex-dates says that there was none later. A daily one says nothing past its last row.
+        until = pl.lit(date.max) if events else pl.col("date").max().over("symbol")
+        factors = facts.select(*KEYS, "adj_factor").drop_nulls().with_columns(_until=until).sort("date")
         joined = joined.join_asof(factors, on="date", by="symbol", suffix="_new", check_sortedness=False)
-        # Past a stock's last factor, an ex-date would go unseen.
-        ends = factors.group_by("symbol").agg(
-            _until=pl.when(pl.col("date").min().dt.year() > 1900).then(pl.col("date").max())
-        )
-        joined = joined.join(ends, on="symbol", how="left", maintain_order="left")
         factor = "adj_factor_new" if "adj_factor" in bars.columns else "adj_factor"
-        joined = joined.with_columns(
-            pl.when(~(pl.col("date") > pl.col("_until")).fill_null(False)).then(factor).alias(factor)
-        )
-        joined = joined.drop("_until")
+        joined = joined.with_columns(pl.when(pl.col("date") <= pl.col("_until")).then(factor)).drop("_until")
     replaced = [name for name in names if name in bars.columns]
-    return joined.with_columns(pl.coalesce(f"{name}_new", name).alias(name) for name in replaced).drop(
-        f"{name}_new" for name in replaced
+    joined = joined.with_columns(pl.coalesce(f"{name}_new", name).alias(name) for name in replaced)
+    return joined.drop(f"{name}_new" for name in replaced)
+
+
+def with_extras(extras: pl.DataFrame | None, new: pl.DataFrame) -> pl.DataFrame:
+    keys = (
+        new.select(*KEYS) if extras is None else extras.join(new.select(*KEYS), on=[*KEYS], how="full", coalesce=True)
     )
+    return with_facts(keys, new).sort(*KEYS)
 
 
 def changes_only(industries: pl.DataFrame) -> pl.DataFrame:

@@ -16,10 +16,11 @@ from resgat.data.errors import InputError, suggest
 from resgat.data.notes import Note
 from resgat.data.sheets import Sheet, cells, column_name, open_sheets, plain_cells
 from resgat.data.symbols import spellings, symbol_in
-from resgat.data.tables import Schema, conform, refuse_repeats
+from resgat.data.tables import Schema, conform, refuse_repeats, refuse_rows
 from resgat.data.threads import in_threads
 from resgat.data.vendors import layouts
 from resgat.data.vendors.layouts import COLUMNS, KNOWN, TDX_HEADER, Layout
+from resgat.data.vendors.prices import BY_CASH, INDEX_LEVEL
 
 SUFFIXES = {".csv", ".txt", ".tsv", ".xlsx", ".xls", ".xlsm", ".parquet", ".pq"}
 BATCH_FILES = 100
@@ -55,6 +56,8 @@ class Table(NamedTuple):
 
     layout: Layout
     rows: pl.DataFrame
+    unknown: Sequence[str] = ()
+    """Columns of text that mean nothing to us."""
 
 
 class _Plan(NamedTuple):
@@ -99,7 +102,8 @@ def read_sheets(sheets: Sequence[Sheet], options: Options) -> list[Table]:
     for (header, _), group in alike.items():
         group = [replace(sheet, header=sheet.header or list(header)) for sheet in group]
         plan = _plan(header, group[0].source, options)
-        tables.append(Table(plan.layout, _finish(*_typed(group, plan, options), group, plan)))
+        rows = _finish(*_typed(group, plan, options), group, plan)
+        tables.append(Table(plan.layout, rows, [name for name in plan.names.values() if name not in rows.columns]))
     return tables
 
 
@@ -109,6 +113,11 @@ def _is_empty(sheet: Sheet) -> bool:
 
 def _header(sheet: Sheet) -> tuple[str, ...]:
     """With the units of the row below it, if there is one."""
+    title = " ".join(sheet.above[0]) if sheet.above and "通达信" in sheet.footer else ""
+    if re.search("(?<!等比)[前后]复权", title):
+        raise InputError(f"{sheet.source}: by its title, {BY_CASH}")
+    if re.search("[周月季年]线|分钟", title):
+        raise InputError(f"{sheet.source}: by its title, these are not daily bars. Export 日线.")
     if not sheet.header and "通达信" in sheet.footer:
         return tuple(TDX_HEADER)
     if not sheet.header:
@@ -125,6 +134,11 @@ def _header(sheet: Sheet) -> tuple[str, ...]:
 
 def _by_ticker(sheet: Sheet) -> Iterator[Sheet]:
     """yfinance names the ticker in a second header row, and sets several tickers side by side."""
+    pairs = [re.fullmatch(r"\('(.*)', '(.*)'\)", cell) for cell in sheet.header]
+    if sum(map(bool, pairs)) > 3 and isinstance(sheet.rows, pl.LazyFrame):  # In Parquet, with the dates last.
+        order = sorted(range(len(pairs)), key=lambda n: bool(pairs[n] and pairs[n][2]))  # type: ignore[index]
+        header, tickers = ([match[level] if (match := pairs[n]) else "" for n in order] for level in (1, 2))
+        sheet = replace(sheet, header=header, rows=sheet.rows.select(map(pl.nth, order)), below=[tickers])
     rows = [*sheet.below[:1], *(row for row in sheet.above[-1:] if row and row[0].lower() == "ticker")]
     for row in rows:
         tickers = row[1:]
@@ -180,6 +194,9 @@ def _typed(sheets: Sequence[Sheet], plan: _Plan, options: Options) -> tuple[pl.D
         halves = [_typed(half, plan, options) for half in (sheets[: len(sheets) // 2], sheets[len(sheets) // 2 :])]
         return pl.concat([rows for rows, _ in halves], how="diagonal"), [n for _, counts in halves for n in counts]
     text = cells(sheets[0]).select(pl.col(str(n)).alias(name) for n, name in plan.names.items())
+    text = text.with_columns(
+        pl.col(name).str.strip_suffix("%") for name in ["_pct_change"] if text.schema.get(name) == pl.String
+    )
     rows = conform(text, schema, [], sheets[0].source, keep_numbers=True, date_order=options.date_order)
     return rows, [rows.height]
 
@@ -220,6 +237,16 @@ def _finish(rows: pl.DataFrame, counts: list[int], sheets: Sequence[Sheet], plan
     for name in {"symbol", "index"} & set(rows.columns):
         spelt = spellings(rows[name].drop_nulls().unique().to_list(), chinese)
         spelt = {old: new.removesuffix(".US") if plan.layout.name == "Stooq" else new for old, new in spelt.items()}
+        if (
+            name == "symbol"
+            and "close" in rows.columns
+            and not {"amount", "adj_factor", "adj_close"} & set(rows.columns)
+        ):
+            bare = [
+                old for old, new in spelt.items() if re.match(r"000\d{3}\.SZ", new) and not re.search("(?i)[a-z]", old)
+            ]
+            problem = "this bare code is both a stock's and an index's. Write it with its exchange, as 000300.SH."
+            refuse_rows(rows, pl.col("symbol").is_in(bare) & (pl.col("close") > INDEX_LEVEL), "", problem)
         if any(old != new for old, new in spelt.items()):
             rows = rows.with_columns(pl.col(name).replace(spelt))
     if rows.schema.get("is_st") == pl.String:

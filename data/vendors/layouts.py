@@ -1,7 +1,7 @@
 """What vendors call their columns, and in which units. A new vendor is a row of LAYOUTS and some NAMES."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 import polars as pl
@@ -102,7 +102,7 @@ def split_unit(cell: str) -> tuple[str, float | None]:
     return (match[1], UNITS.get(match[2])) if match and match[1] in KNOWN else (name, None)
 
 
-def layout_of(names: Collection[str], mapped: Collection[str] = ()) -> Layout:
+def layout_of(names: Sequence[str], mapped: Collection[str] = ()) -> Layout:
     """`mapped` are the columns of ours that the user has pointed out."""
     for layout in LAYOUTS:
         if any(set(marks.split()) <= set(names) for marks in layout.marks.split("|")):
@@ -110,7 +110,7 @@ def layout_of(names: Collection[str], mapped: Collection[str] = ()) -> Layout:
     ours = {ALIASES.get(name, name) for name in names} | set(mapped)
     if ours & {"symbol", "amount", "adj_factor", "pre_close"} or mapped or "close" not in ours:
         return PLAIN
-    return KAGGLE if "name" in ours else UNNAMED
+    return KAGGLE if names[-1] == "name" else UNNAMED
 
 
 def our_name(name: str, layout: Layout) -> str:

@@ -9,7 +9,7 @@ from resgat.data.tables import refuse_rows
 
 SOURCE = "The new bars"
 SLOW = ["name", *LEVELS, "is_st"]
-SAME_RATIO = 0.005
+SAME_RATIO, SEAM_JUMP = 0.005, 0.08
 
 
 def merge_bars(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
@@ -23,13 +23,22 @@ def merge_bars(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
 
 def _restated(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
     """Adjusted prices are served anew after each split. Where the overlap shows that, the stored ones follow."""
-    floating = _floats(old).alias("_floats")
-    stored = old.with_columns(floating, _last=pl.col("date") == pl.col("date").max().over("symbol"))
-    overlap = stored.join(new.with_columns(_floats(new).alias("_floats")), on=[*KEYS], suffix="_new")
+    factor = pl.col("adj_factor") if "adj_factor" in old.columns else pl.lit(1.0)
+    gap = (pl.col("open") * factor / (pl.col("close") * factor).shift()).over("symbol")
+    stored = old.with_columns(_floats(old).alias("_floats"), _into=gap).with_columns(
+        _out=pl.col("_into").shift(-1).over("symbol")
+    )
+    overlap = stored.join(new.with_columns(_floats(new).alias("_floats")), on=[*KEYS], suffix="_new").sort("date")
     ratios = [(pl.col(f"{name}_new") / pl.col(name)).median() for name in PRICES]
     alike = pl.sum_horizontal((ratio / ratios[0] - 1).abs() < SAME_RATIO for ratio in ratios) >= 3
-    enough = pl.col("_last").any() | (pl.len() > 2)  # One day in the middle is a correction.
-    moved = alike & enough & (pl.col("_floats") | pl.col("_floats_new")).any() & ((ratios[0] - 1).abs() > 1e-9)
+    # Where the new prices remove a jump from the stored ones, they are a correction.
+    into, out = pl.col("_into").first(), pl.col("_out").last()
+    mends = pl.any_horizontal(
+        (was.log().abs() > now.log().abs() + 0.1).fill_null(False)
+        for was, now in [(into, into * ratios[0]), (out, out / ratios[0])]
+    )
+    floats = (pl.col("_floats") | pl.col("_floats_new")).any() | (pl.len() > 2)
+    moved = alike & floats & ~mends & ((ratios[0] - 1).abs() > 1e-9)
     levels = overlap.group_by("symbol").agg(_level=ratios[0], _moved=moved).filter("_moved").drop("_moved")
     if levels.is_empty():
         return old
@@ -38,6 +47,10 @@ def _restated(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
     volume = pl.col("volume") / pl.when(level.log().abs() > np.log(1.1)).then(level).otherwise(1.0)
     prices = [name for name in [*PRICES, "pre_close"] if name in old.columns]
     restated = old.join(levels, on="symbol", how="left", maintain_order="left")
+    if "is_adjusted" in new.columns:
+        adjusted = pl.col("symbol").is_in(new.filter("is_adjusted")["symbol"].implode()) & (level != 1)
+        was = pl.col("is_adjusted") if "is_adjusted" in old.columns else False
+        restated = restated.with_columns(is_adjusted=adjusted | was)
     return restated.with_columns(pl.col(prices) * level, volume).drop("_level")
 
 
@@ -59,24 +72,29 @@ def _linked(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
     is_new, was_stored = pl.col("close_new").is_not_null(), pl.col("close").is_not_null()
     rows = rows.with_columns(
         *(pl.coalesce(f"{name}_new", name).alias(name) for name in columns if name not in (*KEYS, "adj_factor")),
+        # Adjusted prices that merely continue traded ones are traded prices too.
+        _adjusted=((pl.col("is_adjusted") & ~is_new).any() | pl.col("is_adjusted_new").first()).over("symbol"),
+        _revised=(pl.col("close_new") != pl.col("close")).fill_null(False),
         _any=pl.coalesce("adj_factor_new", "adj_factor"),
         _new_pair=is_new & is_new.shift().over("symbol"),
         _old_pair=was_stored & was_stored.shift().over("symbol"),
-    ).with_columns(pl.col("is_adjusted").any().over("symbol"))
+    ).with_columns(_floats=pl.col("is_adjusted"), is_adjusted="_adjusted")
     factor, gap = pl.col("_any") / before("_any"), pl.col("open") / before("close")
     # Where neither holds both days: the factors as they stand, if the prices bear them out.
     borne_out = ((factor >= 1) | (factor < 1 / SPLIT)) & ((gap * factor).log().abs() <= gap.log().abs() + 0.1)
+    implied = before("close") / pl.when(pl.col("pre_close") > 0).then("pre_close")
     step = pl.coalesce(
         pl.col("adj_factor_new") / before("adj_factor_new"),
+        pl.when(pl.col("_revised") | before("_revised")).then(implied),
         pl.col("adj_factor") / before("adj_factor"),
-        before("close") / pl.when(pl.col("pre_close") > 0).then("pre_close"),
+        implied,
         pl.when(borne_out).then(factor),
     )
     rows = rows.with_columns(_step=step, _gap=gap * step.fill_null(1.0))
     seam = ~(pl.col("_new_pair") | pl.col("_old_pair")) & pl.col("pre_close").is_null()
     refuse_rows(
         rows,
-        seam & pl.col("is_adjusted") & (pl.col("_gap").log().abs() > np.log(SPLIT)),
+        seam & (pl.col("_floats") | before("_floats")) & (pl.col("_gap").log().abs() > SEAM_JUMP),
         SOURCE,
         "adjusted prices jump where they meet the stored ones. Export them again, starting from a stored day.",
     )

@@ -19,7 +19,9 @@ SOURCE = "The bars"
 TICK = 0.01
 # What amount / volume comes to, over the price, in the units that vendors use: (shares in one, currency in one).
 UNIT_PAIRS = [(1, 1), (100, 1), (100, 1e3), (1, 1e3), (100, 1e4), (1, 1e4), (1, 1e6), (1e4, 1), (1, 1e8)]
+UNIT_PAIRS += [(0.01, 1), (0.01, 1e-3), (1, 1e-3)]  # A vendor's header on columns that were already converted.
 RUN_DAYS, MIN_DAYS_TO_RECOVER = 5, 20
+WEEK_DAYS, INDEX_LEVEL, YEARS_OF_BARS = 5, 500, 750
 BY_CASH = (
     "dividends were subtracted from the prices, so their returns are wrong. Export unadjusted prices (不复权) with "
     "adjustment factors or the previous close, or use resgat fetch."
@@ -48,16 +50,16 @@ def by_stock(rows: pl.DataFrame) -> pl.DataFrame:
     return ordered.set_sorted("_stock")
 
 
-def split_indices(rows: pl.DataFrame, layout: Layout) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Stocks and indices. Under a bare code an index shows by an amount / volume that is far below it and wanders."""
+def split_indices(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Stocks and indices. Under a bare code an index shows by its level, and an amount / volume that wanders."""
     symbols = rows.filter(FIRST)["symbol"]
     indices = symbols.filter(symbols.str.contains(INDEX)).to_list()
     shared = symbols.filter(symbols.str.contains(r"^000\d{3}\.SZ$")).to_list()
-    if shared and layout.adjusts == "cash" and "amount" in rows.columns:
-        level = (TYPICAL.clip(TICK) / VWAP).log()
-        odd = rows.filter(pl.col("symbol").is_in(shared), pl.col("volume") > 0).group_by("symbol")
-        odd = odd.agg(odd=(level.median() > 3) & (level.diff().abs().median() > 0.006)).filter("odd")  # type: ignore[assignment]
-        renamed = {symbol: symbol.replace("SZ", "SH") for symbol in odd["symbol"]}  # type: ignore[index]
+    if shared and "amount" in rows.columns and "adj_factor" not in rows.columns:
+        wanders = (TYPICAL.clip(TICK) / VWAP).log().diff().abs().median() > 0.006
+        codes = rows.filter(pl.col("symbol").is_in(shared), pl.col("volume") > 0).group_by("symbol")
+        odd = codes.agg(odd=wanders & (pl.col("close").median() > INDEX_LEVEL)).filter("odd")["symbol"]
+        renamed = {symbol: symbol.replace("SZ", "SH") for symbol in odd}
         rows, indices = rows.with_columns(pl.col("symbol").replace(renamed)), [*indices, *renamed.values()]
     is_index = pl.col("symbol").is_in(indices)
     return (rows.filter(~is_index), rows.filter(is_index)) if indices else (rows, rows.clear())
@@ -72,14 +74,20 @@ def as_traded(rows: pl.DataFrame, layout: Layout, notes: list[Note]) -> pl.DataF
         return bars
     if layout is not PLAIN or "adj_factor" not in bars.columns:
         refuse_rows(bars, pl.min_horizontal(PRICES) < 0, SOURCE, f"a price is below 0: {BY_CASH}")
+    if layout is not PLAIN:
+        weekly = each_stock((pl.col("date").diff().dt.total_days().median() >= WEEK_DAYS) & (pl.len() > 8))
+        if bars.select(weekly.mean() > 0.5).item():
+            refuse_rows(bars, weekly, SOURCE, "these bars are a week or more apart. Export daily ones.")
     bars = _given_factor(bars, layout)
     if "amount" in bars.columns:
         bars = _in_shares(bars, notes)
-    bars = _with_pre_close(bars)
-    bars = bars.with_columns(_told=each_stock(_shows_events(bars).any()))
-    if "amount" in bars.columns and (layout.adjusts == "cash" or not bars["_told"].all()):
+    bars = _with_factor(_with_pre_close(bars, layout))
+    if "amount" in bars.columns:
         bars = _recovered(bars, layout, notes)
-    bars = _with_caps(_with_factor(bars))
+    elif layout is not PLAIN and "is_adjusted" not in bars.columns:
+        bars = bars.with_columns(is_adjusted=pl.when(_off_tick(layout) & ~pl.col("_given")).then(True))
+    bars = _with_caps(bars)
+    _note_the_untold(bars, layout, notes)
     known = bars.with_columns(pl.col("adj_factor").fill_null(1.0)) if "adj_factor" in bars.columns else bars
     for fault in row_faults(known, SOURCE):
         raise InputError(fault)
@@ -127,12 +135,14 @@ def _outside(vwap: pl.Expr) -> pl.Expr:
 
 
 def _in_shares(bars: pl.DataFrame, notes: list[Note]) -> pl.DataFrame:
-    """Convert a stock whose amount / volume is its price in other units, on nine days of ten."""
+    """Convert a stock whose amount / volume is its price in other units. Adjusted prices match none so well."""
     if not bars.select(each_stock(_outside(VWAP).mean()).max() > 0.5).item():
         return bars
     place: Any = pl.lit(0)
     for n, (shares, currency) in reversed(list(enumerate(UNIT_PAIRS))):
-        place = pl.when(each_stock(_outside(VWAP * currency / shares).mean()) <= 0.1).then(n).otherwise(place)
+        vwap = VWAP * currency / shares
+        centred = ((vwap / TYPICAL).median().log().abs() < 0.003) | (pl.len() < MIN_DAYS_TO_RECOVER)
+        place = pl.when(each_stock((_outside(vwap).mean() <= 0.1) & centred)).then(n).otherwise(place)
     places = bars.select(place).to_series()
     if converted := bars.filter(FIRST, places > 0)["symbol"].to_list():
         template = (
@@ -143,7 +153,7 @@ def _in_shares(bars: pl.DataFrame, notes: list[Note]) -> pl.DataFrame:
     return bars.with_columns(pl.col("volume") * lot, pl.col("amount") * unit)
 
 
-def _with_pre_close(bars: pl.DataFrame) -> pl.DataFrame:
+def _with_pre_close(bars: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     """From the day's change, where the vendor gives only that. Within its rounding, it is the last close."""
     close, before = pl.col("close"), last("close")
     if "pre_close" in bars.columns:
@@ -152,29 +162,35 @@ def _with_pre_close(bars: pl.DataFrame) -> pl.DataFrame:
         implied, rounding = close - pl.col("_change"), pl.lit(TICK / 2)
     elif "_pct_change" in bars.columns:
         moves = bars.select((pl.col("_pct_change") / (close / before - 1)).filter(close != before).median()).item()
-        if moves is None:
-            return bars
-        implied, rounding = close / (1 + pl.col("_pct_change") / (100 if moves > 10 else 1)), TICK + close * 1e-4
+        in_percent = layout.name not in ("CSMAR", "Wind") if moves is None else moves > 10
+        implied, rounding = close / (1 + pl.col("_pct_change") / (100 if in_percent else 1)), TICK + close * 1e-4
     else:
         return bars
     pre_close = pl.when((implied - before).abs() <= rounding).then(before).otherwise(implied.round(2))
     return bars.with_columns(pre_close=pl.when(pre_close > 0).then(pre_close))
 
 
-def _shows_events(bars: pl.DataFrame) -> pl.Expr:
-    """The rows that prove the prices to be as traded: a factor is given, or the previous close goes ex rights."""
-    shown = pl.col("adj_factor").is_not_null() if "adj_factor" in bars.columns else pl.lit(False) & FIRST
-    if "pre_close" in bars.columns:
-        in_turn = (pl.col("date") - last("date")).dt.total_days() <= 4
-        shown |= in_turn & (pl.col("pre_close") < last("close") * 0.998 - TICK)
-    return shown.fill_null(False)
+def _off_tick(layout: Layout) -> pl.Expr:
+    """A-shares trade in cents, so a stock whose prices mostly are not was adjusted."""
+    cents = pl.col("close") * 100
+    return each_stock(((cents - cents.round()).abs() > 1e-6 * cents).mean() > 0.5) & layout.chinese
 
 
 def _recovered(bars: pl.DataFrame, layout: Layout, notes: list[Note]) -> pl.DataFrame:
-    """Prices that amount / volume shows to be adjusted go back to what was traded, and the ratio becomes the factor."""
+    """Prices that amount / volume shows to be adjusted go back to what was traded, and the ratio joins the factor."""
     outside = _outside(VWAP).fill_null(False).cast(pl.Int32)
-    adjusted = each_stock((outside.rolling_sum(RUN_DAYS).max() == RUN_DAYS).fill_null(False) | (outside.mean() > 0.5))
-    bars = bars.with_columns(_adjusted=adjusted & (~pl.col("_told") | (layout.adjusts == "cash")))
+    if not bars.select(outside.max().cast(bool) | _off_tick(layout).any()).item():
+        return bars
+    run = {days: (outside.rolling_sum(days).max() == days).fill_null(False) for days in (RUN_DAYS, MIN_DAYS_TO_RECOVER)}
+    twice = (
+        each_stock(run[MIN_DAYS_TO_RECOVER] & (pl.col("adj_factor").n_unique() > 1)) if "adj_factor" in bars else False
+    )
+    problem = "by amount / volume the prices are already adjusted, and a factor is given too. Leave out one of the two."
+    refuse_rows(bars, pl.col("_given") & twice & (outside > 0) & (layout.adjusts != "volume too"), SOURCE, problem)
+    split_early = (pl.len() > 2) & ((VWAP / TYPICAL).log().abs().head(2).min() > 0.1).fill_null(False)
+    adjusted = each_stock(run[RUN_DAYS] | (outside.mean() > 0.5) | split_early)
+    adjusted |= _off_tick(layout) & (layout.adjusts == "ratio")
+    bars = bars.with_columns(_adjusted=adjusted & ~pl.col("_given"))
     chosen = bars.filter("_adjusted")
     if chosen.is_empty():
         return bars
@@ -194,18 +210,20 @@ def _recovered(bars: pl.DataFrame, layout: Layout, notes: list[Note]) -> pl.Data
     )
     notes.append(Note(template, count=len(symbols), symbol=symbols[0]))
     bars = bars.with_columns(_ratio=ratio)
-    given = pl.col("adj_factor") if "adj_factor" in bars.columns else None
+    own = pl.col("adj_factor") if "adj_factor" in bars.columns else pl.lit(None, pl.Float64)
     prices = [pl.col(PRICES) * pl.col("_ratio")]
     if "pre_close" in bars.columns:
         prices.append(pl.col("pre_close") * pl.col("_ratio"))
-    factor = pl.when("_adjusted").then(1 / pl.col("_ratio")).otherwise(given)
+    factor = pl.when("_adjusted").then(own.fill_null(1.0) / pl.col("_ratio")).otherwise(own)
     return bars.with_columns(*prices, adj_factor=factor, _told=pl.col("_told") | pl.col("_adjusted"))
 
 
 def _cash_drift(bars: pl.DataFrame) -> pl.DataFrame:
     """Subtracting cash magnifies every move, so the ratio of traded to adjusted prices moves against the price."""
     move, drift = TYPICAL.log() - last(TYPICAL.log()), (VWAP / TYPICAL).log() - last((VWAP / TYPICAL).log())
-    days = bars.select("symbol", "_source", move=move, drift=drift).drop_nulls()
+    days = bars.select("symbol", "_source", move=move, drift=drift).filter(
+        pl.col("_source") == pl.col("_source").shift()
+    )
     move, drift = pl.col("move"), pl.col("drift")
     slope = (move * drift).sum() / (move * move).sum()
     error = ((drift - slope * move).var() / (move * move).sum()).sqrt()
@@ -216,24 +234,45 @@ def _cash_drift(bars: pl.DataFrame) -> pl.DataFrame:
 
 
 def _with_factor(bars: pl.DataFrame) -> pl.DataFrame:
-    """Where the factor is not given, or never moves, each fall from the last close to `pre_close` makes it."""
-    factor, implied = pl.col("adj_factor"), last("close") / pl.col("pre_close")
-    if "adj_factor" not in bars.columns:
-        if "pre_close" not in bars.columns:
-            return bars
-        return bars.with_columns(_step=implied.fill_null(1.0)).with_columns(
-            adj_factor=each_stock(pl.col("_step").cum_prod())
-        )
+    """Where the factor is not given, or never moves, each fall from the last close to `pre_close` makes it.
+
+    `_given` marks the stocks that came with a factor, and `_told` the rows on which an ex-date would have shown.
+    """
+    factor, implied, has_factor = pl.col("adj_factor"), last("close") / pl.col("pre_close"), "adj_factor" in bars
+    linked = factor.is_not_null() & (FIRST | last(factor).is_not_null()) if has_factor else pl.lit(False)
+    bars = bars.with_columns(_given=each_stock(factor.is_not_null().any()) if has_factor else False, _told=linked)
     if "pre_close" not in bars.columns:
-        filled = each_stock(factor.forward_fill().backward_fill())
-        return bars.with_columns(
-            adj_factor=filled, _told=pl.col("_told") & (factor.is_not_null() & last(factor).is_not_null())
+        if not has_factor:
+            return bars
+        step = (factor / last(factor)).fill_null(1.0)
+    else:
+        bars = bars.with_columns(_implied=implied)
+        goes_ex = each_stock((pl.col("_implied") > 1.002 + TICK / pl.col("pre_close")).any())
+        bars = bars.with_columns(_told=pl.col("_told") | goes_ex)
+        step = pl.col("_implied").fill_null(1.0)
+        if not has_factor:
+            return bars.with_columns(adj_factor=each_stock(step.cum_prod()))
+        bars = bars.with_columns(_stuck=goes_ex & each_stock(factor.min() == factor.max()))
+        step = pl.coalesce(pl.when(~pl.col("_stuck")).then(factor / last(factor)), step)
+    chain = pl.col("_step").cum_prod()
+    base = (factor / chain).drop_nulls().first()
+    redone = factor.has_nulls() | (pl.col("_stuck") if "_stuck" in bars else False)
+    derived = chain * (base.fill_null(1.0) if "pre_close" in bars else base)
+    return bars.with_columns(_step=step).with_columns(
+        adj_factor=each_stock(pl.when(redone).then(derived).otherwise(factor))
+    )
+
+
+def _note_the_untold(bars: pl.DataFrame, layout: Layout, notes: list[Note]) -> None:
+    """Without a sign of adjustment dividends are lost. With a previous close, years without an ex-date are the sign."""
+    untold = bars.filter(~pl.col("_told"))
+    if layout.adjusts != "volume too" and untold.height > (
+        max(YEARS_OF_BARS, bars.height / 2) if "pre_close" in bars else 0
+    ):
+        template = "Nothing shows the ex-dates of {count} stocks, such as {symbol} from {date}. Dividends are lost."
+        notes.append(
+            Note(template, count=untold["symbol"].n_unique(), symbol=untold["symbol"][0], date=untold["date"][0])
         )
-    bars = bars.with_columns(_implied=implied, _given=factor / last(factor))
-    stuck = (factor.min() == factor.max()) & (pl.col("_implied") > 1.002).any()
-    step = pl.coalesce(pl.when(~stuck).then("_given"), "_implied", 1.0)
-    derived = step.cum_prod() * (factor / step.cum_prod()).drop_nulls().first().fill_null(1.0)
-    return bars.with_columns(adj_factor=each_stock(pl.when(factor.has_nulls() | stuck).then(derived).otherwise(factor)))
 
 
 def _with_caps(bars: pl.DataFrame) -> pl.DataFrame:

@@ -132,11 +132,11 @@ def test_companion_tables(tmp_path, together):
         {"len": 10, "value": "J66"},
     ]
     assert data.benchmark["close"].equals(TRUE["close"].filter(TRUE["volume"] > 0))
-    assert data.extras["index_weight"].to_list() == [0.5, 0.5, 1.0] and data.bars["pe"][0] == 9
+    assert data.extras["index_weight"].drop_nulls().to_list() == [0.5, 0.5, 1.0] and data.extras["pe"][0] == 9
 
 
 def test_factors_on_ex_dates_only_hold_until_the_next(tmp_path):
-    events = TRUE[[vendors.SPLIT_DAY, vendors.DIVIDEND_DAY]].select(
+    events = TRUE[[0, vendors.SPLIT_DAY, vendors.DIVIDEND_DAY]].select(
         code=pl.lit("sh.600000"), dividOperateDate="date", backAdjustFactor=pl.col("adj_factor") / 2
     )
     write(tmp_path / "in" / "factors.csv", events)
@@ -163,6 +163,68 @@ def test_lists_of_members_merge_in_any_order(lists, data):
     merged = merge_members(spells_of(parts[0]), spells_of(parts[1]), parts[1]["date"].max())
     for day, names in zip(days, lists, strict=True):
         assert {s for s, start, end in merged.rows() if start <= day + timedelta(3) <= (end or date.max)} == names
+
+
+def test_a_backfill_that_meets_one_stored_day_follows_a_split(tmp_path):
+    table = by_ratio(APPLE).select("date", *PRICES, "volume")
+    bars = imported(tmp_path, table[40:], table[:41].with_columns(pl.col(PRICES) / 2), name="AAPL.csv")
+    assert_allclose(returns(bars), returns(traded(APPLE)), atol=1e-6)
+
+
+def test_corrections_reach_only_their_own_days(tmp_path):
+    bare, last = APPLE[:20].select("date", "symbol", *PRICES, "volume"), pl.int_range(pl.len()) == 19
+    bars = imported(tmp_path / "a", bare.with_columns(pl.col(PRICES) * pl.when(last).then(100).otherwise(1)), bare[19:])
+    assert_frame_equal(bars, bare)
+    typo = TRUE.with_columns(close=pl.when(pl.int_range(pl.len()) == 9).then("low").otherwise("close"))
+    bars = imported(tmp_path / "b", vendors.tushare(typo), vendors.tushare(TRUE[9:10]))
+    assert_allclose(returns(bars), returns(traded(TRUE)), atol=1e-12)
+    assert imported(tmp_path / "c", TRUE, TRUE[5:7].with_columns(volume=pl.Series([0.0, 9.0]), amount=0.0)).height == 66
+
+
+def test_downloads_with_different_anchors_are_chained_by_the_previous_close(tmp_path):
+    for n, part in enumerate([TRUE[:22], TRUE[22:]]):
+        write(tmp_path / "in" / f"{n}.csv", vendors.tushare(by_ratio(part)))
+    assert_allclose(returns(read_bars(tmp_path / "in")), returns(traded(TRUE)), atol=1e-6)
+
+
+def test_factors_reach_stored_bars_and_never_start_from_an_assumed_one(tmp_path):
+    imported(tmp_path, TRUE[26:60].drop("pre_close", "adj_factor"))
+    assert "Dividends are lost" in " ".join(read_folder(tmp_path / "data").notes)
+    paths = [
+        write(tmp_path / "f.csv", TRUE.select("date", "symbol", "adj_factor")),
+        write(tmp_path / "b.csv", TRUE[60:]),
+    ]
+    assert_allclose(
+        returns(import_files(paths, tmp_path / "data").contents.bars), returns(traded(TRUE[26:])), atol=1e-12
+    )
+    events = TRUE[[25, 50]].select(code=pl.lit("sh.600000"), dividOperateDate="date", backAdjustFactor="adj_factor")
+    write(tmp_path / "late" / "factors.csv", events)
+    write(tmp_path / "late" / "bars_raw.csv", vendors.baostock(TRUE))
+    assert_allclose(returns(read_bars(tmp_path / "late")), returns(traded(TRUE)), atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("first", "then", "message"),
+    [
+        (TRUE, b"ts_code,trade_date,suspend_type\n600000.SH,20210302,S\n", "may not be a list of members"),
+        (TRUE, vendors.tushare(TRUE.gather_every(5)), "a week or more apart"),
+        (
+            TRUE,
+            vendors.tushare(by_ratio(TRUE)).join(
+                vendors.tushare(TRUE).select("trade_date", adj_factor=traded(TRUE)["adj_factor"].reverse()),
+                on="trade_date",
+            ),
+            "already adjusted",
+        ),
+        (b"date,close\n2021-03-01,5000\n", b"date,close\n2021-03-02,3500\n", "does not continue"),
+        (TRUE, b"date,close\n2021-03-02,0\n", "no close above 0"),
+        (TRUE, b"date,symbol,open,high,low,close,volume\n2021-03-02,000300,5000,5000,5000,5000,1\n", "an index's"),
+    ],
+)
+def test_what_would_spoil_the_folder_is_refused(tmp_path, first, then, message):
+    import_files(write(tmp_path / "first_file.csv", first), tmp_path / "data")
+    with pytest.raises(InputError, match=message):
+        import_files(write(tmp_path / "second_file.csv", then), tmp_path / "data")
 
 
 def test_check_names_what_is_doubtful_and_what_is_impossible(tmp_path):

@@ -220,6 +220,24 @@ def test_day_first_is_never_guessed_from_another_file(tmp_path):
     assert read_bars(tmp_path / "all", date_order="dmy")["date"].min() == date(2021, 3, 1)
 
 
+def test_yfinance_in_parquet(tmp_path):
+    import pandas as pd
+
+    path = write(
+        tmp_path / "wide.csv",
+        vendors.yfinance({"KO": true_bars("KO", market="us"), "PG": true_bars("PG", market="us")}),
+    )
+    pd.read_csv(path, header=[0, 1], index_col=0, parse_dates=True).to_parquet(tmp_path / "wide.parquet")
+    assert_frame_equal(read_bars(tmp_path / "wide.parquet"), read_bars(path))
+
+
+def test_dates_moved_by_utc_are_refused(tmp_path):
+    midnight = pl.col("date").cast(pl.Datetime).dt.replace_time_zone("Asia/Shanghai")
+    assert read_bars(write(tmp_path / "a.parquet", TRUE.with_columns(midnight)))["date"][0] == TRUE["date"][0]
+    with pytest.raises(InputError, match="not in UTC"):
+        read_bars(write(tmp_path / "b.parquet", TRUE.with_columns(midnight.dt.convert_time_zone("UTC"))))
+
+
 def test_stray_bars_on_a_holiday_make_no_trading_day(tmp_path):
     bars = pl.concat(true_bars(f"60000{n}.SH", 30, n) for n in range(4))
     stray = bars[:1].with_columns(date=date(2021, 4, 5))
@@ -255,5 +273,5 @@ def test_symbols():
         "10001",
         "BRK.B",
     ]
-    names = ["aapl.us", "aapl_us_d", "AAPL_data", "BRK-B", "BRK.B", "prices", "all_stocks_5yr"]
-    assert list(map(symbol_in, names)) == ["AAPL", "AAPL", "AAPL", "BRK-B", "BRK.B", None, None]
+    names = ["aapl.us", "aapl_us_d", "AAPL_data", "BRK-B", "BRK.B", "prices", "us_daily_KO", "raw_data", "000660.KS"]
+    assert list(map(symbol_in, names)) == ["AAPL", "AAPL", "AAPL", "BRK-B", "BRK.B", None, None, None, "000660.KS"]

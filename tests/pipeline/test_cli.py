@@ -21,7 +21,7 @@ def test_a_backtest_logs_plainly_and_closes_with_a_table():
     Path("mine.toml").write_bytes(tomli_w.dumps(SMALL).replace("\n", "\r\n").encode("utf-8-sig"))
     result = resgat("backtest", "mine.toml", "--out", "my run", "--set", 'allocators=["buffer"]')
     assert result.exit_code == 0
-    assert "Model ridge 3/3" in result.stderr and "\x1b" not in result.output
+    assert "Models 3/3" in result.stderr and "\x1b" not in result.output
     assert "ridge/buffer *" in result.stdout and "SIMULATED" in result.stdout
     assert Path("my run/report.pdf").exists()
 

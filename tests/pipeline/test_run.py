@@ -67,6 +67,8 @@ def test_a_fee_retrains_nothing_but_a_label_or_the_data_does(market, tmp_path, f
 
 
 def test_an_interrupted_run_resumes(fits, monkeypatch):
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "1")
+
     def interrupt(self, folder):
         if len(fits) == 2:
             raise KeyboardInterrupt

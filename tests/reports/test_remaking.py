@@ -60,6 +60,16 @@ def test_every_template_has_a_translation_with_the_same_fields():
                         assert fields[0] == fields[1], template
 
 
+def test_every_finding_and_flag_has_a_translation_with_the_same_fields():
+    chinese, folders = language.catalogue("zh"), [Path(str(files(f"resgat.{name}"))) for name in ("data", "pipeline")]
+    for source in (source for folder in folders for source in folder.rglob("*.py")):
+        for node in ast.walk(ast.parse(source.read_text(encoding="utf-8"))):
+            named = isinstance(node, ast.Assign) and getattr(node.targets[0], "id", "") == "template"
+            called = isinstance(node, ast.Call) and getattr(node.func, "id", "") == "Note"
+            if (named or called) and isinstance(text := node.value if named else node.args[0], ast.Constant):
+                assert set(re.findall(r"{(\w+)", text.value)) == set(re.findall(r"{(\w+)", chinese[text.value]))
+
+
 def test_a_finding_is_translated_by_its_template_or_else_shown_in_english(copy, monkeypatch):
     monkeypatch.setitem(language.catalogue("zh"), "Gaps: {count}", "缺少 {count} 天")
     findings = [{"template": text, "values": {"count": "{3}"}} for text in ("Gaps: {count}", "New: {count}")]

@@ -1,0 +1,1 @@
+"""The nightly job: one more turn of the backtest's loop, carried on from a stored state."""

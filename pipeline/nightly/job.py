@@ -1,0 +1,304 @@
+"""Decide which nights are due, and see them through under a lock."""
+
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import date, datetime
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from filelock import FileLock, Timeout
+
+from resgat.allocation.catalogue import RL
+from resgat.backtest.tape import market_for
+from resgat.data import calendars
+from resgat.data.errors import ImpossibleBars, InputError
+from resgat.data.holdings import Holdings, read_holdings
+from resgat.data.markets import market_of
+from resgat.data.notes import Note
+from resgat.data.panel import Panel, build_panel
+from resgat.data.reading import read_folder, symbols_in
+from resgat.models.catalogue import ENSEMBLE
+from resgat.models.splits import scored_days
+from resgat.pipeline.cache import Cache, key_of
+from resgat.pipeline.config import DECILES, NO_MODEL, Config
+from resgat.pipeline.inputs import data_key, require_room
+from resgat.pipeline.loading import Source, load_config
+from resgat.pipeline.nightly import guards, outputs, window
+from resgat.pipeline.nightly.issuing import PAPER, Issuer
+from resgat.pipeline.nightly.signals import Signals, fold_number
+from resgat.pipeline.nightly.state import DRAFT, OUTBOX, ROOT, State, commit, flush, publish, recover
+from resgat.pipeline.nightly.status import STATUS, Flags, Night, NoOrders
+from resgat.pipeline.nightly.strategy import Strategy
+from resgat.pipeline.progress import say, stage, track
+from resgat.pipeline.scoring import OwnModels
+
+# Settings on which neither the scores nor the targets depend.
+UNRELATED = {"data", "cache", "cache_gb", "cluster", "memory_gb", "simulation", "report", "nightly"}
+PAPER_STATE = [PAPER, "limits", "paper_nav"]
+
+
+def run_nightly(
+    config: Source,
+    data: str | Path | None,
+    out: str | Path,
+    *,
+    date: date | str | None = None,
+    holdings: str | Path | None = None,
+    cash: float | None = None,
+    overrides: Sequence[str] = (),
+    predictors: OwnModels | None = None,
+) -> Night:
+    """Issue the orders for the session after the last close, or after `date`, and catch up any nights before it.
+
+    It returns how the night ended, as `<out>/status.json` records it. Bad input is recorded there too, and raised.
+    """
+    out = Path(out).expanduser()
+    _claim(out)
+    try:
+        with FileLock(out / ".lock", timeout=0):
+            job = None
+            try:
+                settings = _headline_only(load_config(config, data, overrides, list(predictors or {})))
+                job = _Job(settings, out, _day(date), read_holdings(holdings, cash), predictors or {})
+                night = job.run()
+            except (NoOrders, ImpossibleBars) as refusal:
+                night = Night(job.session if job else None, getattr(refusal, "status", "implausible"), str(refusal))
+            except Exception as error:
+                with suppress(OSError):
+                    _record(out, Night(job.session if job else None, "error", str(error)))
+                raise
+            finally:
+                shutil.rmtree(out / ROOT / DRAFT, ignore_errors=True)
+            _record(out, night, also_dated=night.status != "holiday" or date is not None)
+            return night
+    except Timeout:
+        return Night(None, "locked", f"Another nightly job is working in {out}.")
+
+
+class _Job:
+    def __init__(self, config: Config, out: Path, day: date | None, holdings: Holdings | None, own: OwnModels) -> None:
+        assert config.data
+        self.config, self.data, self.out, self.holdings = config, config.data, out, holdings
+        self.own = {name: make for name, make in own.items() if name in config.models}
+        self.session, self.live, self.now = day, day is None, calendars.now()
+        self.draft, self.state = out / ROOT / DRAFT, recover(out)
+        self.fingerprint = key_of(config.model_dump(exclude=UNRELATED))
+        self.matches = self.state.values.get("fingerprint") == self.fingerprint
+        self.whole = False
+        """Whether the panel has the whole history."""
+
+    def run(self) -> Night:
+        state = self.state
+        if self.live and self.config.nightly.source:
+            self._fetch()
+        market = state.values["market"] if self.matches else self._market()
+        self.calendar = calendar = calendars.calendar_of(market)
+        closed = calendar.last_closed(self.now)
+        self.session = session = self.session or closed
+        if session > calendar.today(self.now) or calendar.after(closed) <= session:
+            raise InputError(f"--date {session}: that session has not closed yet. The last was {closed}.")
+        if outputs.is_issued(folder := self.out / str(session)):
+            return self._again(folder)
+        replay = bool(state.last and session <= state.last)
+        if replay or not self.matches:
+            self._start_over(keep_paper=not replay)
+        with stage("Data"):
+            panel = self._panel(session)
+        last = panel.dates[-1].item()
+        if last < session and calendar.is_closed(np.array([session], "datetime64[D]"))[0]:
+            return Night(session, "holiday", f"The exchange was closed on {session}.")
+        if last < session and session > calendar.last_day:
+            raise NoOrders(
+                "calendar_ended",
+                f"There are no bars for {session}, and the exchange calendar ended on {calendar.last_day}, so it may "
+                "be a holiday or stale data. Upgrade the package exchange-calendars.",
+            )
+        if last < session:
+            raise NoOrders("stale", f"The data ends on {last}, before the session of {session}. Update it.")
+        if refusal := guards.refusal(panel, len(panel.dates) - 1, self.config.nightly):
+            raise refusal
+        self._advance(panel, replay)
+        return self._result(folder)
+
+    def _advance(self, panel: Panel, replay: bool) -> None:
+        config, state, session = self.config, self.state, panel.dates[-1].item()
+        scratch, commitment = self.draft / "scratch", self.draft / "state"
+        scratch.mkdir(parents=True)
+        setting_up = not state.last
+        tested = self._tested(panel) if self.whole else range(0)
+        days = tested if setting_up else range(_after(panel, state.values["last"]), len(panel.dates))
+        first_night = _after(panel, state.tables["paper_nav"]["date"][-1]) if PAPER in state.tables else days[-1]
+        nights = range(max(first_night, days.start), days.stop)
+        signals, unscored = Signals(config, panel, days, state), days
+        if self.whole:  # Setting up shares the backtest's cache. A later fold is of no use to anything else.
+            cache = Cache(config.cache if setting_up else scratch)
+            unscored = signals.train(
+                key_of(data_key(config), self.cut) if self.cut else data_key(config), cache, self.own, tested
+            )
+        with stage("Scores"):
+            signals.score(unscored, nights)
+        with stage("Orders"):
+            targets, due = Strategy(config, signals, state, scratch).run()
+            self._issuer(panel, replay).issue(signals, targets, due, nights, state, commitment / OUTBOX)
+        signals.remember()
+        state.values |= {"fingerprint": self.fingerprint, "last": str(session)}
+        state.values |= {"elapsed": state.values.get("elapsed", 0) + len(days), "capital": config.trading.capital}
+        state.values |= {"market": market_for(panel, config.trading).name}
+        if replay:
+            flush(commitment)
+            publish(commitment / OUTBOX / str(session), self.out)
+        else:
+            commit(state, commitment, self.out)
+        outputs.prune(self.out, config.nightly.keep_reports)
+        if setting_up:
+            cache.prune(config.cache_gb)
+
+    def _again(self, folder: Path) -> Night:
+        """Nothing issued is worked out anew. Only orders for the user's holdings can be."""
+        status = outputs.read_status(folder)
+        if status["config_hash"] != self.fingerprint:
+            raise InputError(
+                f"{folder} was issued under another config, and is never rewritten. The new one applies from the next "
+                "night; to see it now, give another --out."
+            )
+        if self.holdings:
+            assert self.session
+            panel = (self.matches and window.read_window(self.state, self.data, self.session)) or self._read(
+                self.session
+            )
+            if panel.dates[-1].item() != self.session:
+                raise NoOrders("stale", f"The data has no bars for {self.session} any more. Restore them.")
+            self.draft.mkdir(parents=True)
+            self._issuer(panel, status["replay"]).reissue(folder, self.draft / folder.name)
+        elif (
+            self.live
+            and self.calendar.is_closed(np.array([today := self.calendar.today(self.now)], "datetime64[D]"))[0]
+        ):
+            return Night(today, "holiday", f"The exchange is closed on {today}. The orders of {self.session} stand.")
+        return self._result(folder)
+
+    def _panel(self, session: date) -> Panel:
+        """Only the latest days, unless something has to be trained."""
+        values = self.state.values
+        if self.state.last and not self.own:
+            first_fill = date.fromisoformat(values["first_fill"])
+            same_fold = len({fold_number(self.config, first_fill, day) for day in (self.state.last, session)}) == 1
+            if same_fold and (panel := window.read_window(self.state, self.data, session)) and self._fits(panel):
+                return panel
+        panel = self._read(session)
+        if not self._fits(panel):
+            say("The data is not what the state was made from. Setting up again.")
+            self._start_over(keep_paper=True)
+        window.keep_window(self.state, self.market_data, panel, self.config)
+        del self.market_data
+        return panel
+
+    def _read(self, session: date) -> Panel:
+        data = read_folder(self.data)
+        self.cut, self.whole = (session if data.bars["date"][-1] > session else None), True
+        self.market_data = replace(data, bars=data.bars.filter(pl.col("date") <= session))
+        if self.market_data.bars.is_empty():
+            raise InputError(f"{self.data} has no bars by {session}. Give a later --date.")
+        require_room(self.config, self.market_data)
+        return build_panel(self.market_data)
+
+    def _fits(self, panel: Panel) -> bool:
+        """Whether the stocks that were last scored are, by and large, this data's members of that day."""
+        if not self.state.last or panel.dates[-1].item() < self.state.last:
+            return True
+        scored = set(self.state.tables["history"].filter(date=self.state.last)["symbol"])
+        peers = {panel.symbols[stock] for stock in np.flatnonzero(panel.peers[_after(panel, self.state.last) - 1])}
+        return len(scored & peers) >= 0.8 * len(scored | peers)
+
+    def _tested(self, panel: Panel) -> range:
+        """The backtest's days so far. The next session joins the dates, so that the test can begin with it."""
+        dates = np.append(panel.dates, np.datetime64(self.calendar.after(panel.dates[-1].item())))
+        split = self.config.split.changed(test_start=self.state.values.get("first_fill", self.config.split.test_start))
+        start = scored_days(dates, panel.first_day, split).start
+        self.state.values["first_fill"] = str(dates[start + 1])
+        return range(start, len(panel.dates))
+
+    def _start_over(self, keep_paper: bool) -> None:
+        """The paper account outlives a change of strategy, as a real one would, but not a change of its capital."""
+        same_account = self.state.values.get("capital") == self.config.trading.capital
+        self.state = self.state.only(*PAPER_STATE) if keep_paper and same_account else State()
+
+    def _issuer(self, panel: Panel, replay: bool) -> Issuer:
+        flags: Flags = {}
+        session = panel.dates[-1].item()
+        if self.live and self.now > self.calendar.opens(following := self.calendar.after(session)):
+            flags["late"] = Note("The session of {date} has already opened.", date=following)
+        if self.live and self.holdings and self.holdings.saved and self.holdings.saved < self.calendar.opens(session):
+            flags["old_holdings"] = Note("The holdings were saved before the session of {date}.", date=session)
+        about = {"portfolio": self.config.headline_name, "config_hash": self.fingerprint, "replay": replay}
+        return Issuer(self.config, panel, self.calendar, self.holdings, about, flags)
+
+    def _result(self, folder: Path) -> Night:
+        status = outputs.read_status(folder)
+        return Night(self.session, "ok", status["message"], folder, status["flags"], self.config.nightly.fail_on_flags)
+
+    def _fetch(self) -> None:
+        from resgat.data.download.job import fetch
+        from resgat.data.download.source import FetchError
+
+        try:
+            fetch(str(self.config.nightly.source), self.data, self.config.nightly.universe, track=track)
+        except FetchError as error:
+            raise NoOrders("fetch_failed", str(error)) from None
+
+    def _market(self) -> str:
+        trading = self.config.trading
+        return trading.market if trading.market != "auto" else market_of(symbols_in(self.data)).name
+
+
+def _headline_only(config: Config) -> Config:
+    """The config cut down to the one portfolio that is traded."""
+    model, _, allocator = config.headline_name.rpartition("/")
+    problems = {
+        "it needs real data. Give --data DIR": config.data is None,
+        "it needs a model that it can train. Unset scores, and name one in models": config.scores or model == NO_MODEL,
+        "a decile is no account. Name an allocator's portfolio as the headline": allocator in DECILES,
+        "the close that makes the scores cannot be traded. Set trading.fill": config.trading.fill == "same_close",
+        "draw_sectors is for studies. Put the stocks in members.csv": config.draw_sectors,
+    }
+    for problem, applies in problems.items():
+        if applies:
+            raise InputError(f"The nightly job cannot run this config: {problem}.")
+    models = [model, *config.members] if model == ENSEMBLE else [model]
+    rl = config.rl.changed(seeds=1) if allocator == RL else config.rl
+    changes = {"models": models, "allocators": [allocator], "headline": None, "rl": rl}
+    return config.model_copy(update=changes | {"split": config.split.changed(test_end=None)})
+
+
+def _after(panel: Panel, day: object) -> int:
+    return int(np.searchsorted(panel.dates, np.datetime64(str(day)), side="right"))
+
+
+def _day(given: date | str | None) -> date | None:
+    try:
+        return given.date() if isinstance(given, datetime) else (given and date.fromisoformat(str(given))) or None
+    except ValueError:
+        raise InputError(f"'{given}' is not a date. Write it as 2024-01-31.") from None
+
+
+def _claim(out: Path) -> None:
+    """A folder that holds someone else's status or state is never written to."""
+    status, root = out / STATUS, out / ROOT
+    foreign = status.exists() and b'"product": "resgat"' not in status.read_bytes()
+    if foreign or (root.exists() and not (out / ".lock").exists() and not any(root.glob("*/state.json"))):
+        raise InputError(f"{status if foreign else root} is not the nightly job's. Give another folder.")
+    out.mkdir(parents=True, exist_ok=True)
+
+
+def _record(out: Path, night: Night, also_dated: bool = True) -> None:
+    """`<out>/status.json` tells of the latest run. A night without orders also says why in its own folder."""
+    places = [out] + [out / str(night.date)] * (also_dated and night.date is not None and night.folder is None)
+    for folder in places:
+        if folder == out or not outputs.is_issued(folder):
+            folder.mkdir(exist_ok=True)
+            finished = {"finished": f"{calendars.now():%Y-%m-%dT%H:%M:%SZ}"} if folder == out else {}
+            outputs.write_status(draft := out / ".status", night.stored() | finished)
+            draft.replace(folder / STATUS)

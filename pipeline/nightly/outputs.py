@@ -1,0 +1,96 @@
+"""A night's folder."""
+
+import filecmp
+import json
+import shutil
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from resgat.allocation.risk import STYLES, estimate_risk
+from resgat.backtest.benchmarks import universe_weights
+from resgat.backtest.tape import Venue
+from resgat.data.tables import write_for_excel
+from resgat.pipeline.nightly.orders import Ticket
+from resgat.pipeline.nightly.state import flush
+from resgat.pipeline.nightly.status import STATUS
+
+RECORD = ["scores.parquet", "weights.parquet"]
+FOR_THE_REPORT = ["report.pdf", "paper.parquet", "ic.parquet", "exposures.parquet"]
+NIGHTS = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
+
+
+def read_status(folder: Path) -> dict[str, Any]:
+    return json.loads((folder / STATUS).read_bytes())
+
+
+def is_issued(folder: Path) -> bool:
+    return (folder / RECORD[0]).exists()
+
+
+def write_status(file: Path, status: dict[str, Any]) -> None:
+    file.write_text(json.dumps(status, indent=2, ensure_ascii=False), encoding="utf-8")
+
+
+def signal_tables(
+    venue: Venue, day: int, scores: np.ndarray, targets: np.ndarray, portfolio: str
+) -> dict[str, pl.DataFrame]:
+    panel, today = venue.panel, venue.days[day]
+
+    def rows(where: np.ndarray, **columns: np.ndarray) -> pl.DataFrame:
+        stocks = np.flatnonzero(where)
+        return panel.table(np.full(len(stocks), today), stocks, **{name: v[stocks] for name, v in columns.items()})
+
+    model = pl.lit(portfolio.partition("/")[0]).alias("model")
+    return {
+        "scores": rows(np.isfinite(scores), score=scores).insert_column(2, model),
+        "weights": rows(targets != 0, weight=targets).insert_column(1, pl.lit(portfolio).alias("portfolio")),
+        "exposures": _exposures(venue, day, targets),
+    }
+
+
+def write_ticket_files(folder: Path, ticket: Ticket) -> dict[str, Any]:
+    """Returns what the status says about it."""
+    for name in ("orders", "blocked", "holdings"):
+        table = getattr(ticket, name)
+        counts = [c.name for c in table if c.name in ("shares", "held", "wanted", "ordered") and (c == c.round()).all()]
+        table = table.with_columns(pl.col(counts).cast(pl.Int64), pl.col("^.*weight$").round(6))
+        write_for_excel(table, folder / f"{name}.csv")
+    sums = {side: ticket.orders.filter(side=side)["value"].sum() for side in ("buy", "sell")}
+    totals = {"value": ticket.value, "cash": ticket.cash, "bought": sums["buy"], "sold": sums["sell"]}
+    blocked = dict(ticket.blocked.select("symbol", "reason").rows())
+    return {"orders": ticket.orders.height, "blocked": blocked} | {name: round(v, 2) for name, v in totals.items()}
+
+
+def replace_orders(draft: Path, folder: Path) -> None:
+    """Orders for another account join an issued night. The earlier ones stay on record as `orders.1.csv` and so on."""
+    flush(draft)
+    old = folder / "orders.csv"
+    if old.exists() and not any(
+        filecmp.cmp(old, other, False) for other in [draft / old.name, *folder.glob("orders.*.csv")]
+    ):
+        shutil.copy(old, kept := draft / "kept")
+        kept.replace(next(name for n in count(1) if not (name := folder / f"orders.{n}.csv").exists()))
+    for name in ("blocked.csv", "holdings.csv", "report.pdf", "orders.csv", STATUS):
+        (draft / name).replace(folder / name)
+
+
+def prune(out: Path, keep: int) -> None:
+    for folder in sorted(out.glob(NIGHTS))[:-keep]:
+        for name in FOR_THE_REPORT:
+            (folder / name).unlink(missing_ok=True)
+
+
+def _exposures(venue: Venue, day: int, targets: np.ndarray) -> pl.DataFrame:
+    """Of the targets, beyond the universe: styles in standard deviations, and industries as weights."""
+    panel, universe = venue.panel, universe_weights(venue)[day]
+    stocks = np.flatnonzero((universe > 0) | (targets != 0))
+    codes = np.unique(panel.industries[venue.days[day], stocks]).tolist()
+    active = (targets - universe)[stocks] @ estimate_risk(panel, venue.days[day], stocks).exposures
+    names = pl.Series([*STYLES, *map(panel.group_names.get, codes)], dtype=pl.String)
+    return pl.DataFrame(
+        {"kind": ["style"] * len(STYLES) + ["industry"] * len(codes), "name": names, "exposure": active}
+    )
