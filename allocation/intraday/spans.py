@@ -66,18 +66,22 @@ def whole_span(bars: pl.DataFrame, settings: SpanSettings, scale: float) -> Span
 
 def _decisions(bars: pl.DataFrame, settings: SpanSettings) -> tuple[np.ndarray, np.ndarray]:
     """The change into each bar, 0 where none is taken; and the bars with a full window and a change to earn."""
-    pause = bars["datetime"].diff()
+    pause, close = bars["datetime"].diff(), bars["close"].cast(pl.Float64).to_numpy()
+    if (pause <= timedelta(0)).any():
+        raise InputError("The bars are not one instrument's in order of time. Filter and sort them.")
+    if len(wrong := np.flatnonzero(~np.isfinite(close) | (close <= 0))):
+        raise InputError(f"The close at {bars['datetime'][int(wrong[0])]} is not a positive price. Remove that bar.")
     begins = (pause > BREAK).fill_null(True).to_numpy()
     if "segment" in bars.columns:
         begins = begins | bars["segment"].ne_missing(bars["segment"].shift()).to_numpy()
     cut = begins | (pause > NIGHT).fill_null(True).to_numpy() & (settings.overnight == "flat")
     index = np.arange(len(bars))
     age = index - np.maximum.accumulate(index * begins)
-    changes = np.where(cut, 0.0, bars["close"].diff().to_numpy())
+    changes = np.where(cut, 0.0, np.diff(close, prepend=close[:1]))
     return changes, np.flatnonzero((age[:-1] >= settings.window) & ~cut[1:])
 
 
 def _span(bars: pl.DataFrame, changes: np.ndarray, rows: np.ndarray, window: int, scale: float) -> Span:
     inputs = (changes / scale).clip(-MAX_INPUT, MAX_INPUT).astype(np.float32)
-    close, last = bars["close"].to_numpy(), np.append(np.diff(rows) > 1, True)
+    close, last = bars["close"].cast(pl.Float64).to_numpy(), np.append(np.diff(rows) > 1, True)
     return Span(sliding_window_view(inputs, window)[rows - window + 1], close[rows], close[rows + 1], last, rows, scale)

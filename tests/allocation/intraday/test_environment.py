@@ -78,13 +78,19 @@ def test_the_spans_follow_each_other_and_only_training_sets_the_scale():
     assert {span.scale for span in spans} == {np.diff(bars["close"][60:621]).std()}
 
 
-def test_too_few_or_constant_prices_are_refused():
+def test_bars_that_cannot_be_traded_are_refused():
     with pytest.raises(InputError, match="100 bars leave 39 minutes"):
         split(bars_of(range(1, 101)), SpanSettings())
     with pytest.raises(InputError, match="never changes"):
         split(bars_of([5] * 400), SpanSettings())
     with pytest.raises(InputError, match="No segment is long enough"):
         span_of(bars_of([1, 2]))
+    with pytest.raises(InputError, match="in order of time"):
+        span_of(bars_of([1, 2, 3], [0, 2, 1]))
+    with pytest.raises(InputError, match="09:31:00 is not a positive price"):
+        span_of(bars_of([1, np.nan, 3]))
+    with pytest.raises(InputError, match="0 bars leave 0 minutes"):
+        split(bars_of([1]).clear(), SpanSettings())
 
 
 def test_performance_by_hand():
