@@ -1,6 +1,5 @@
 """The intraday learners: their speed beside Stable-Baselines3, and what they earn where the truth is known."""
 
-import sys
 import tempfile
 
 import gymnasium
@@ -8,14 +7,14 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-from benchmarks.timing import Result, best_times, command, duration, ratio
+from benchmarks.timing import BIN, Result, best_times, command, duration, ratio
 from resgat.allocation.intraday.environment import Fee, Intraday, account
 from resgat.allocation.intraday.kalman import kalman_positions
 from resgat.allocation.intraday.settings import AgentSettings, SpanSettings
 from resgat.allocation.intraday.spans import split
 from resgat.allocation.intraday.training import DESIGNS, WARM_UP, checkpoints, train
-from resgat.data.arrays import in_threads
 from resgat.data.simulated_minutes import MinuteSimulation, simulate_minutes
+from resgat.data.threads import in_threads
 
 RATE, SEEDS, UPDATES = 2e-4, range(5), 1500
 GOAL, CHANCE = 0.7, 2.71
@@ -65,8 +64,9 @@ def intraday_speed():
 def intraday_budget():
     """On as many simulated bars as we have of IH. The time hardly depends on the bars."""
     with tempfile.TemporaryDirectory() as out:
-        program = [sys.executable, "-c", "from resgat.pipeline.cli import app; app()"]
-        seconds, _ = command([*program, "intraday", "--out", out, "--set", "seeds=1", "--set", "simulation.bars=41943"])
+        seconds, _ = command(
+            [BIN / "resgat", "intraday", "--out", out, "--set", "seeds=1", "--set", "simulation.bars=41943"]
+        )
     yield Result("One seed of the intraday comparison", duration(seconds), "", "600 s", seconds <= 600)
 
 

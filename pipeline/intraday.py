@@ -17,23 +17,26 @@ from resgat.allocation.intraday.performance import performance, t_statistic
 from resgat.allocation.intraday.settings import AgentSettings, SpanSettings
 from resgat.allocation.intraday.spans import Spans, split
 from resgat.allocation.intraday.training import Trained, train
-from resgat.data.arrays import in_threads
 from resgat.data.errors import InputError
 from resgat.data.minutes import read_minutes
 from resgat.data.settings import Settings
 from resgat.data.simulated_minutes import MinuteSimulation, simulate_minutes
+from resgat.data.threads import in_threads
 from resgat.pipeline.cache import versions
 from resgat.pipeline.config import Config
 from resgat.pipeline.loading import Source, load_settings
 from resgat.pipeline.progress import say, stage
-from resgat.pipeline.run_folder import MANIFEST, check_folder, new_folder, plain, staging
-from resgat.pipeline.writing import as_toml
+from resgat.pipeline.run_folder import check_folder, new_folder, plain, staging, write_folder
 from resgat.reports.intraday import write_intraday_report
-from resgat.reports.settings import ReportSettings
+from resgat.reports.settings import Language
+from resgat.reports.stored import INTRADAY
 
-FORMAT = 1
 KEY = {"method": pl.String, "fee_bp": pl.Float64, "seed": pl.Int64}
 SYMBOLS_LISTED = 20
+
+
+class IntradayReport(Settings):
+    language: Language = "en"
 
 
 class IntradayConfig(Settings):
@@ -54,7 +57,7 @@ class IntradayConfig(Settings):
     spans: SpanSettings = SpanSettings()
     agent: AgentSettings = AgentSettings()
     simulation: MinuteSimulation = MinuteSimulation()
-    report: ReportSettings = ReportSettings()
+    report: IntradayReport = IntradayReport()
 
     @field_validator("symbol", mode="before")
     @classmethod
@@ -98,7 +101,7 @@ def run_intraday(
 ) -> IntradayRun:
     """Run the comparison and write its folder. `config` is a TOML file or a mapping; `overrides` are as `--set`."""
     config = load_settings(IntradayConfig, config, data, overrides)
-    folder = None if out is None else check_folder(out, Config(scores=config.data))
+    folder = None if out is None else check_folder(out, Config(scores=config.data), INTRADAY)
     bars = _instrument(config)
     try:
         spans = split(bars, config.spans)
@@ -206,13 +209,7 @@ def _about(bars: pl.DataFrame, spans: Spans, config: IntradayConfig) -> dict[str
 
 def _write(folder: Path, run: IntradayRun, about: dict[str, Any], trained: dict[Entry, Trained]) -> None:
     (folder / "metrics.json").write_bytes(to_json(run.metrics, indent=2))
-    (folder / "config.toml").write_text(as_toml(run.config), encoding="utf-8")
-    for name, table in run.tables.items():
-        table.write_parquet(folder / f"{name}.parquet")
     (folder / "models").mkdir()
     for (method, fee_bp, seed), result in trained.items():
         result.trader.save(folder / "models" / f"{method}-{fee_bp:g}bp-{seed}.safetensors")
-    files = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()} | {"report.pdf"}
-    listing = {"files": sorted(files, key=lambda name: (name == "metrics.json", name))}  # The last marks a whole run.
-    manifest = {"product": "resgat", "kind": "intraday", "format": FORMAT} | about | listing
-    (folder / MANIFEST).write_bytes(to_json(manifest, indent=2))
+    write_folder(folder, run.config, run.tables, {"kind": INTRADAY} | about)

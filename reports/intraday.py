@@ -1,6 +1,5 @@
 """The PDF and the closing table of an intraday run, from its folder alone."""
 
-import json
 import math
 import tomllib
 from collections.abc import Iterable, Iterator
@@ -8,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import polars as pl
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
@@ -18,6 +16,7 @@ from resgat.reports.blocks import Block, Columns, block, bullets, cards, chart, 
 from resgat.reports.document import typeset
 from resgat.reports.formats import number, percent, whole
 from resgat.reports.language import sentences, speaking, tr
+from resgat.reports.stored import Stored, _json, _manifest, _read
 
 NAMES = {
     "ddpg_lstm": "DDPG-LSTM",
@@ -29,23 +28,19 @@ NAMES = {
     "kalman": "Kalman filter",
 }
 SPANS = {"train": "Training span", "validation": "Validation span", "test": "Test span"}
-BEYOND_CHANCE, ONE_SIDED = 2.0, 0.9
+BEYOND_CHANCE, MOSTLY = 2.0, 0.9
 CORE = ["end_profit", "sharpe", "t", "trades", "fees", "late_profit"]
 
 
-class StoredIntraday:
+class StoredIntraday(Stored):
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.about: dict[str, Any] = json.loads((folder / "run.json").read_bytes())
-        self.metrics: dict[str, Any] = json.loads((folder / "metrics.json").read_bytes())
-        self.config = tomllib.loads((folder / "config.toml").read_text(encoding="utf-8"))
+        self.folder, self.about = folder, _manifest(folder)
+        self.config = _read(folder / "config.toml", lambda path: tomllib.loads(path.read_text(encoding="utf-8")))
+        self.metrics: dict[str, Any] = _read(folder / "metrics.json", _json)
         self.headline, self.fee = self.config["methods"][0], self.config["fees_bp"][0]
         self.rules = ["buy_and_hold", *["kalman"] * self.about["simulated"]]
         self.compared: list[str] = self.config["methods"] + self.rules
         self.learners: list[str] = self.config["methods"] + self.config["ablations"]
-
-    def table(self, name: str, **equal: object) -> pl.DataFrame:
-        return pl.scan_parquet(self.folder / f"{name}.parquet", glob=False).filter(True, **equal).collect()
 
     def means(self, fee: float) -> dict[str, dict[str, Any]]:
         return {row["method"]: row for row in self.metrics["means"] if row["fee_bp"] == fee}
@@ -118,18 +113,20 @@ def _verdict(run: StoredIntraday) -> str:
         outcome = tr("The profit of {name} is more than chance gives (t = {t}).", name=name, t=number(own["t"]))
     best = max((method for method in run.compared if method != "kalman"), key=lambda m: means[m]["end_profit"])
     seeds = [row for row in run.metrics["seeds"] if (row["method"], row["fee_bp"]) == (run.headline, run.fee)]
-    still = sum(max(row["long"], row["short"]) > ONE_SIDED for row in seeds)
+    still = sum(max(row["long"], row["short"]) > MOSTLY for row in seeds)
     one_sided = tr(
         "In {still} of {seeds} seeds it held one side over 90% of the time: a bet on the direction, not timing.",
         still=still,
         seeds=len(seeds),
     )
+    idle = sum(row["long"] + row["short"] < 1 - MOSTLY for row in seeds)
     known = means.get("kalman")
     share = own["end_profit"] / known["end_profit"] if known and (known["t"] or 0) >= BEYOND_CHANCE else None
     return sentences(
         outcome,
         tr("It earned {share} as much as a Kalman filter that knows the model.", share=percent(share, 0)) * bool(share),
         one_sided * bool(still),
+        tr("In {idle} of {seeds} seeds it stayed flat over 90% of the time.", idle=idle, seeds=len(seeds)) * bool(idle),
         tr("{best} did better.", best=tr(NAMES[best])) * (best != run.headline),
     )
 

@@ -18,7 +18,7 @@ def performance(span: Span, fee: Fee, positions: np.ndarray, days: np.ndarray) -
     return {
         "end_profit": total[-1],
         "fees": fees.sum(),
-        "sharpe": float(sharpe(np.bincount(days, profit), TRADING_DAYS)),
+        "sharpe": float(sharpe(np.bincount(days, profit), TRADING_DAYS)) if positions.any() else 0.0,
         "t": t_statistic(profit, days),
         "max_drawdown": (np.maximum.accumulate(total) - total).max(),
         "trades": int(trades.sum()),

@@ -17,6 +17,7 @@ from resgat.pipeline.cli import app
 from resgat.pipeline.intraday import run_intraday
 from resgat.reports import intraday as report
 from resgat.reports import intraday_charts, language
+from resgat.reports import report as remake
 
 AGENT = {"hidden": 8, "steps": 1200, "checkpoints": 2, "learning_rate": 0.01}
 SMALL = {"seeds": 2, "agent": AGENT, "spans": {"window": 5}, "simulation": {"bars": 3000, "drift": 0.5}}
@@ -73,7 +74,7 @@ def test_the_chinese_pdf_comes_from_the_folder_alone_and_leaves_nothing_in_engli
     asked = set()
     for module in (report, intraday_charts):
         monkeypatch.setattr(module, "tr", lambda text, **values: asked.add(text) or language.tr(text, **values))
-    pages = pages_of(report.write_intraday_report(shutil.copytree(run.folder, Path("moved")), "zh"))
+    pages = pages_of(remake(shutil.copytree(run.folder, Path("moved")), language="zh"))
     assert all("模拟分钟数据" in page for page in pages)
     assert asked - set(language.catalogue("zh")) == {"DDPG-LSTM"}
 
@@ -91,7 +92,8 @@ def test_the_verdict_claims_no_more_than_the_figures(run, figures, said):
     stored = report.StoredIntraday(run.folder)
     stored.metrics["means"][0] |= figures
     stored.metrics["seeds"][0] |= {"short": 0.95}
-    assert all(words in report._verdict(stored) for words in (said, "did better", "held one side"))
+    stored.metrics["seeds"][1] |= {"long": 0.04, "short": 0.04}
+    assert all(words in report._verdict(stored) for words in (said, "did better", "held one side", "stayed flat"))
 
 
 def test_later_prices_change_no_earlier_position_and_no_checkpoint(run, no_pdf):
@@ -105,12 +107,12 @@ def test_later_prices_change_no_earlier_position_and_no_checkpoint(run, no_pdf):
 
 
 def test_the_command_picks_an_instrument_and_its_config_repeats_the_run(run, no_pdf):
-    pl.concat([BARS.with_columns(symbol=pl.lit(name)) for name in ("IH", "510050")]).write_parquet("two.parquet")
+    pl.concat([BARS.with_columns(symbol=pl.lit(name)) for name in ("IH", "510050")]).write_csv("two.csv")
     arguments = [
         "intraday",
         str(run.folder / "config.toml"),
         "--data",
-        "two.parquet",
+        "two.csv",
         "--out",
         "out",
         "--set",

@@ -99,6 +99,7 @@ def test_performance_by_hand():
     # The minutes earn 4, -2, 1 - 1 and -1, so the days 2 and -1. Late, they earn 0, -2, -1 and -6 - 2.
     expected = {"end_profit": 1, "fees": 2, "sharpe": 0.5 / 4.5**0.5 * 252**0.5, "t": 1 / 3, "max_drawdown": 3}
     assert figures == pytest.approx(expected | {"trades": 2, "long": 0.5, "short": 0.25, "late_profit": -11})
+    assert performance(span, Fee(0.01), np.zeros(4, np.int64), np.array([0, 0, 1, 1]))["sharpe"] == 0
 
 
 def test_the_forecasts_are_a_textbook_kalman_filters_and_are_calibrated():
