@@ -90,9 +90,10 @@ def shares_of_kalman(drift):
 
 
 def intraday_drift():
-    shares = shares_of_kalman(MinuteSimulation().drift)
-    job, ours = "DDPG-LSTM: share of a Kalman filter's profit", ", ".join(f"{share:.0%}" for share in shares)
-    yield Result(job, ours, "", f"{GOAL:.0%} on 4 of 5", sum(share >= GOAL for share in shares) >= 4)
+    job, drift = "DDPG-LSTM: share of a Kalman filter's profit", MinuteSimulation().drift
+    shares = shares_of_kalman(drift)
+    yield Result(job, _listed(shares, ".0%"), "", f"{GOAL:.0%} on 4 of 5", sum(share >= GOAL for share in shares) >= 4)
+    yield Result("The same, with half the drift", _listed(shares_of_kalman(drift / 2), ".0%"), "", "none", True)
 
 
 def intraday_random_walk():
@@ -106,5 +107,9 @@ def intraday_random_walk():
 
         with threadpool_limits(1):
             scores = in_threads(score, SEEDS)
-        job, ours = f"{method}: profit on a random walk, in deviations", ", ".join(f"{z:.1f}" for z in scores)
+        job, ours = f"{method}: profit on a random walk, in deviations", _listed(scores, ".1f")
         yield Result(job, ours, "", f"below {CHANCE}", max(scores) < CHANCE)
+
+
+def _listed(values, form):
+    return ", ".join(format(value, form) for value in values)

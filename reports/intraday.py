@@ -167,7 +167,7 @@ def _positions(run: StoredIntraday) -> Iterator[Block]:
 def _variations(run: StoredIntraday) -> Iterator[Block]:
     if ablations := run.config["ablations"]:
         methods = [method for method in ("ddpg_lstm", "ddpg") if method in run.learners] + ablations
-        yield block("section", tr("What the cell and the reward add"))
+        yield block("page", tr("What the cell and the reward add"))
         yield block(
             "text",
             tr(
@@ -188,6 +188,7 @@ def _variations(run: StoredIntraday) -> Iterator[Block]:
 
 def _each_seed(run: StoredIntraday) -> Iterator[Block]:
     yield block("page", tr("Every seed"))
+    yield chart(charts.learning(run.table("learning", fee_bp=run.fee), _names(run.learners)), "learning.parquet")
     columns = run.columns(*CORE, "long", "short")
     head = [tr("Method"), tr("Fee, bp"), tr("Seed"), *(tr(title) for title, _ in columns.values())]
     rows = [
@@ -198,7 +199,6 @@ def _each_seed(run: StoredIntraday) -> Iterator[Block]:
         if row["fee_bp"] == fee
     ]
     yield table(head, rows)
-    yield chart(charts.learning(run.table("learning", fee_bp=run.fee), _names(run.learners)), "learning.parquet")
 
 
 def _protocol(run: StoredIntraday) -> Iterator[Block]:

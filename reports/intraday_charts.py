@@ -22,13 +22,13 @@ SHORT, LONG = "#F2CF80", "#80B8D8"
 def profits(title: str, positions: pl.DataFrame, names: Mapping[str, str], height: float) -> Figure:
     """A thin line for each seed, and a thick one for their mean."""
     figure, (axes,) = panels(1, 1, height, dates=False)
-    for method, name in names.items():
+    for rank, (method, name) in enumerate(names.items()):
         seeds = positions.filter(method=method).partition_by("seed")
         curves = np.array([seed["profit"].cum_sum().to_numpy() for seed in seeds])
         shown, colour = _spread(curves.shape[1], POINTS), COLOURS[method]
         if len(curves) > 1:
             axes.plot(shown, curves[:, shown].T, color=colour, linewidth=0.4, alpha=0.55)
-        axes.plot(shown, curves.mean(axis=0)[shown], color=colour, linewidth=1.3, label=name)
+        axes.plot(shown, curves.mean(axis=0)[shown], color=colour, linewidth=1.3, label=name, zorder=10 - rank)
     _time_axis(axes, seeds[0]["datetime"], 6, "%Y-%m-%d")
     axes.set_title(title)
     return legend(figure)
@@ -64,7 +64,9 @@ def learning(curves: pl.DataFrame, names: Mapping[str, str]) -> Figure:
 def _bands(axes: Axes, prices: pl.DataFrame, held: np.ndarray, cells: int, written: str) -> None:
     """The price over one band for each seed. A cell's colour is its mean position."""
     shown, edges = _spread(len(prices), POINTS), _spread(len(prices) + 1, cells + 1)
-    axes.plot(shown, prices["close"].to_numpy()[shown], color="black", linewidth=0.6)
+    breaks = np.flatnonzero(np.diff(prices["last"].cum_sum().shift(fill_value=0).to_numpy()[shown])) + 1
+    price = np.insert(prices["close"].to_numpy()[shown], breaks, np.nan)  # No line joins two segments.
+    axes.plot(np.insert(shown, breaks, shown[breaks]), price, color="black", linewidth=0.6)
     means, (low, high) = np.add.reduceat(held.astype(float), edges[:-1], axis=1) / np.diff(edges), axes.get_ylim()
     colours = LinearSegmentedColormap.from_list("positions", [SHORT, "white", LONG])
     pixels = means.repeat(4, axis=1).repeat(max(120 // len(held), 1), axis=0)  # Some viewers blur large ones.
