@@ -10,6 +10,7 @@ from typing import Any
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
+from scipy.special import stdtrit
 
 from resgat.reports import intraday_charts as charts
 from resgat.reports.blocks import Block, Columns, block, bullets, cards, chart, figures, table
@@ -28,7 +29,7 @@ NAMES = {
     "kalman": "Kalman filter",
 }
 SPANS = {"train": "Training span", "validation": "Validation span", "test": "Test span"}
-BEYOND_CHANCE, MOSTLY = 2.0, 0.9
+CONFIDENCE, MOSTLY = 0.975, 0.9
 CORE = ["end_profit", "sharpe", "t", "trades", "fees", "late_profit"]
 
 
@@ -104,10 +105,10 @@ def _means(run: StoredIntraday, fee: float, methods: Iterable[str]) -> Block:
 
 def _verdict(run: StoredIntraday) -> str:
     means, name = run.means(run.fee), tr(NAMES[run.headline])
-    own = means[run.headline]
+    own, needed = means[run.headline], stdtrit(max(run.about["spans"]["test"]["days"] - 1, 1), CONFIDENCE)
     if own["end_profit"] <= 0:
         outcome = tr("{name} made no profit after fees.", name=name)
-    elif (own["t"] or 0) < BEYOND_CHANCE:
+    elif (own["t"] or 0) < needed:
         outcome = tr("The profit of {name} is within what chance gives (t = {t}).", name=name, t=number(own["t"]))
     else:
         outcome = tr("The profit of {name} is more than chance gives (t = {t}).", name=name, t=number(own["t"]))
@@ -121,7 +122,7 @@ def _verdict(run: StoredIntraday) -> str:
     )
     idle = sum(row["long"] + row["short"] < 1 - MOSTLY for row in seeds)
     known = means.get("kalman")
-    share = own["end_profit"] / known["end_profit"] if known and (known["t"] or 0) >= BEYOND_CHANCE else None
+    share = own["end_profit"] / known["end_profit"] if known and (known["t"] or 0) >= needed else None
     return sentences(
         outcome,
         tr("It earned {share} as much as a Kalman filter that knows the model.", share=percent(share, 0)) * bool(share),

@@ -83,9 +83,9 @@ def test_the_chinese_pdf_comes_from_the_folder_alone_and_leaves_nothing_in_engli
     ("figures", "said"),
     [
         ({"end_profit": -1.0, "t": -0.1}, "made no profit"),
-        ({"end_profit": 9.0, "t": 1.9}, "within what chance gives"),
+        ({"end_profit": 9.0, "t": 2.5}, "within what chance gives"),  # The test span has only a few days.
         ({"end_profit": 9.0, "t": None}, "within what chance gives"),
-        ({"end_profit": 9.0, "t": 2.5}, "more than chance gives"),
+        ({"end_profit": 9.0, "t": 5.0}, "more than chance gives"),
     ],
 )
 def test_the_verdict_claims_no_more_than_the_figures(run, figures, said):
