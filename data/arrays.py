@@ -10,8 +10,6 @@ from typing import Any, TypeVar
 import numba
 import numpy as np
 
-from resgat.data.threads import cores, in_threads  # noqa: F401
-
 F = TypeVar("F", bound=Callable)
 
 

@@ -51,10 +51,11 @@ def spellings(symbols: Collection[str], chinese: bool) -> dict[str, str]:
 
 def spelt_as(symbols: pl.Series, known: Collection[str]) -> pl.Series:
     """Symbols of a second table, such as members or holdings, in the spelling that the bars use."""
-    known = set(known)
+    known, given = set(known), set(symbols.drop_nulls().unique())
     changes = {}
-    for symbol in set(symbols.drop_nulls().unique()) - known:
+    for symbol in given - known:
         changes[symbol] = next((s for s in (standard(symbol, True), symbol.upper()) if s in known), standard(symbol))
+    changes = {old: new for old, new in changes.items() if new not in given}
     return symbols.replace(changes) if changes else symbols
 
 

@@ -23,7 +23,6 @@ from resgat.data.settings import Settings
 from resgat.data.simulated_minutes import MinuteSimulation, simulate_minutes
 from resgat.data.threads import in_threads
 from resgat.pipeline.cache import versions
-from resgat.pipeline.config import Config
 from resgat.pipeline.loading import Source, load_settings
 from resgat.pipeline.progress import say, stage
 from resgat.pipeline.run_folder import check_folder, new_folder, plain, staging, write_folder
@@ -101,7 +100,7 @@ def run_intraday(
 ) -> IntradayRun:
     """Run the comparison and write its folder. `config` is a TOML file or a mapping; `overrides` are as `--set`."""
     config = load_settings(IntradayConfig, config, data, overrides)
-    folder = None if out is None else check_folder(out, Config(scores=config.data), INTRADAY)
+    folder = None if out is None else check_folder(out, config.data, INTRADAY)
     bars = _instrument(config)
     try:
         spans = split(bars, config.spans)

@@ -90,7 +90,7 @@ def new_folder() -> Path:
             return folder
 
 
-def check_folder(out: str | Path, config: Config, kind: str | None = None) -> Path:
+def check_folder(out: str | Path, source: Path | None, kind: str | None = None) -> Path:
     """An earlier run in this folder will be replaced, with `kind` only one of that kind; a user's file never is."""
     folder = Path(out).expanduser()
     if folder.exists() and not folder.is_dir():
@@ -98,8 +98,8 @@ def check_folder(out: str | Path, config: Config, kind: str | None = None) -> Pa
     ours = [(folder / name).resolve() for name in _files(folder)]
     if kind and ours and (found := kind_of(folder)) != kind:
         raise InputError(f"{folder} holds the results of `resgat {found}`, which would be lost. Give another folder.")
-    if config.scores in ours:
-        raise InputError(f"{config.scores} would be overwritten by this run. Give another folder.")
+    if source in ours:
+        raise InputError(f"{source} would be overwritten by this run. Give another folder.")
     _refuse_overwriting(folder, ["config.toml", "scores.parquet", "report.pdf"])
     return folder
 

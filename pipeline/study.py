@@ -44,7 +44,7 @@ def study(
 ) -> Study:
     """Study the factors of a config, before preprocessing, and write the folder. The arguments are those of `run`."""
     config = load_config(config, data, overrides)
-    folder = None if out is None else check_folder(out, config, STUDY)
+    folder = None if out is None else check_folder(out, config.scores, STUDY)
     with stage("Data"):
         panel = load_panel(config)
     for note in panel.notes:

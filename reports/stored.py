@@ -54,7 +54,10 @@ class Stored:
             raise InputError(f"{folder} was written by a later version of resgat. Upgrade to read it.")
         self.config = _read(folder / "config.toml", lambda path: tomllib.loads(path.read_text(encoding="utf-8")))
         self.language: str = self.config.get("report", {}).get("language", "en")
-        self.horizon: int = self.config["label"]["horizons"][0]
+
+    @property
+    def horizon(self) -> int:
+        return self.config["label"]["horizons"][0]
 
     def has(self, table: str) -> bool:
         return (self.folder / f"{table}.parquet").exists()

@@ -112,9 +112,10 @@ def test_the_future_changes_no_factor(market, change):
 def test_shared_branches_run_once_and_buffers_are_reused(panel, monkeypatch):
     calls, rank = [], OPERATORS["rank"]
     monkeypatch.setitem(OPERATORS, "rank", rank._replace(kernel=lambda *a: (calls.append(1), rank.kernel(*a))))
-    monkeypatch.setattr("resgat.data.arrays.cores", lambda: 2)
-    evaluation, results = engine._Evaluation(panel), {}
-    evaluation.run([parse("f", f"RANK(close) + {n}") for n in range(50)], lambda n, x: results.update({n: x.copy()}))
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "2")
+    formulas, results = [parse("f", f"RANK(close) + {n}") for n in range(50)], {}
+    evaluation = engine._Evaluation(panel, formulas, range(len(panel.dates)))
+    evaluation.run(lambda n, x: results.update({n: x.copy()}))
     assert len(calls) == 1
     assert len(evaluation.spare) <= 3
     assert_array_equal(results[49], results[0] + 49)

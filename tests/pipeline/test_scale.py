@@ -92,6 +92,8 @@ def test_two_ray_nodes_give_the_local_scores_though_a_worker_is_killed(monkeypat
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Ray then keeps to the loopback address.
     utilities = pytest.importorskip("ray.cluster_utils")
+    # That server asks the cloud's metadata address where it runs, even with usage statistics off. Tasks do not need it.
+    monkeypatch.setattr("ray._private.node.Node.start_api_server", lambda *_, **__: None)
     node = {"num_cpus": 1, "object_store_memory": 100 << 20, "node_ip_address": "127.0.0.1"}
     nodes = utilities.Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
     killed, finished = [], threading.Event()
