@@ -93,7 +93,7 @@ def _cash(sheet: Sheet, rows: pl.Series, column: pl.Series) -> float | None:
 
 
 def _summary(sheet: Sheet) -> list[float]:
-    labelled = {}
+    labelled: dict[str, str] = {}
     for row, below in zip(sheet.above, [*sheet.above[1:], []], strict=False):
         labelled |= dict(zip(map(column_name, row), below, strict=False))
     lines = " ".join([*(" ".join(row) for row in sheet.above), sheet.footer])

@@ -16,9 +16,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from resgat.data.arrays import kernel
+from resgat.models.attention_kernels import SLOPE, backward, forward, logits
 
-SLOPE = 0.2
+COMPILED_FOR = ["cpu"]
 
 
 class GraphAttention(nn.Module):
@@ -39,6 +39,8 @@ class GraphAttention(nn.Module):
 
         `mask` is False for padding, whose output is 0. `groups`, integers from 0, limit attention to equal ones.
         """
+        if x.dim() == 2 and mask is None:
+            return self._attend(x, None if groups is None else groups.long())
         shape = x.shape[:-1]
         groups = x.new_zeros(shape, dtype=torch.long) if groups is None else groups.long()
         if x.dim() == 3:
@@ -62,11 +64,13 @@ class GraphAttention(nn.Module):
         """The same layer with no edges: each row attends only to itself."""
         return self.lin(x) + self.bias
 
-    def _attend(self, x: Tensor, groups: Tensor) -> Tensor:
+    def _attend(self, x: Tensor, groups: Tensor | None) -> Tensor:
+        if x.device.type in COMPILED_FOR:
+            return _Fused.apply(self.lin(x), self.att_dst, self.att_src, self.bias, groups)
         h = self.lin(x).unflatten(1, (self.heads, self.out_features))
         s, t = (h * self.att_dst).sum(-1), (h * self.att_src).sum(-1)
-        attend = _Fused.apply if x.device.type == "cpu" else attend_with_tensors
-        return attend(h, s, t, groups).flatten(1) + self.bias
+        groups = x.new_zeros(len(x), dtype=torch.long) if groups is None else groups
+        return attend_with_tensors(h, s, t, groups).flatten(1) + self.bias
 
 
 def attend_with_tensors(h: Tensor, s: Tensor, t: Tensor, groups: Tensor) -> Tensor:
@@ -88,101 +92,29 @@ def attend_with_tensors(h: Tensor, s: Tensor, t: Tensor, groups: Tensor) -> Tens
 
 
 class _Fused(torch.autograd.Function):
-    """The sorted form as one compiled pass each way, for the CPU."""
+    """All that follows the linear map, as one compiled pass each way, for the CPU."""
 
     @staticmethod
-    def forward(ctx: Any, h: Tensor, s: Tensor, t: Tensor, groups: Tensor) -> Tensor:
-        codes, keys = groups.numpy(), t.detach().numpy()
-        order = np.argsort(keys.T)
-        order = np.take_along_axis(order, np.argsort(codes[order], kind="stable"), axis=1)
-        bounds = np.flatnonzero(np.diff(codes[order[0]], prepend=-1, append=-1))
-        out, *saved = _forward(h.detach().numpy(), s.detach().numpy(), keys, np.ascontiguousarray(order), bounds)
-        ctx.saved = saved
-        ctx.save_for_backward(h, result := torch.from_numpy(out))
-        return result
+    def forward(ctx: Any, h: Tensor, att_dst: Tensor, att_src: Tensor, bias: Tensor, groups: Tensor | None) -> Tensor:
+        heads, size = att_dst.shape[1:]
+        values, to, of, offset = (tensor.detach().numpy() for tensor in (h, att_dst, att_src, bias))
+        values, lanes = values.reshape(len(h), heads, size), (0,) * size
+        s, t = logits(values, to[0], of[0], lanes)
+        order, bounds = np.argsort(t), np.array([0, len(h)][: len(h) + 1])
+        if groups is not None:
+            codes = groups.numpy()
+            order = np.take_along_axis(order, np.argsort(codes[order], kind="stable"), axis=1)
+            bounds = np.flatnonzero(np.diff(codes[order[0]], prepend=-1, append=-1))
+        out, *saved = forward(values, s, t, offset.reshape(heads, size), order, bounds, lanes)
+        ctx.saved = *saved, order, bounds, lanes
+        ctx.save_for_backward(h, att_dst, att_src)
+        return torch.from_numpy(out.reshape(h.shape))
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple:
-        h, out = (tensor.detach().numpy() for tensor in ctx.saved_tensors)
-        return *map(torch.from_numpy, _backward(gradient.contiguous().numpy(), h, out, *ctx.saved)), None
-
-
-@kernel
-def _forward(h: np.ndarray, s: np.ndarray, t: np.ndarray, order: np.ndarray, bounds: np.ndarray) -> tuple:
-    """`order[head]` sorts the rows by group and then t; `bounds` are the edges of the groups in it."""
-    rows, heads, size = h.shape
-    out, from_below = np.empty_like(h), np.empty((rows, heads, size + 1), h.dtype)
-    splits, factors = np.empty((heads, rows), np.int64), np.empty((heads, rows, 4))
-    above, below = np.empty((rows + 1, size + 1)), np.empty((rows + 1, size + 1))
-    for head in range(heads):
-        for group in range(len(bounds) - 1):
-            members = order[head, bounds[group] : bounds[group + 1]]
-            keys, count = t[:, head][members], len(members)
-            top, factor = np.float64(keys[-1]), factors[head]
-            above[count], below[0] = 0.0, 0.0
-            for place, j in enumerate(members):
-                factor[j, 1] = weight = np.exp(SLOPE * (keys[place] - top))
-                for d in range(size):
-                    below[place + 1, d] = below[place, d] + weight * h[j, head, d]
-                below[place + 1, size] = below[place, size] + weight
-            for place in range(count - 1, -1, -1):
-                j = members[place]
-                factor[j, 0] = weight = np.exp(keys[place] - top)
-                for d in range(size):
-                    above[place, d] = above[place + 1, d] + weight * h[j, head, d]
-                above[place, size] = above[place + 1, size] + weight
-            for i in members:
-                splits[head, i] = split = np.searchsorted(keys, -s[i, head], side="right")
-                damping = np.exp((SLOPE - 1) * max(s[i, head] + top, 0.0))
-                factor[i, 2] = upper = 1 / (above[split, size] + damping * below[split, size])
-                factor[i, 3] = lower = upper * damping
-                for d in range(size + 1):
-                    from_below[i, head, d] = lower * below[split, d]
-                for d in range(size):
-                    out[i, head, d] = upper * above[split, d] + lower * below[split, d]
-    return out, from_below, splits, factors, order, bounds
-
-
-@kernel
-def _backward(
-    gradient: np.ndarray,
-    h: np.ndarray,
-    out: np.ndarray,
-    from_below: np.ndarray,
-    splits: np.ndarray,
-    factors: np.ndarray,
-    order: np.ndarray,
-    bounds: np.ndarray,
-) -> tuple:
-    """Each stock's gradient is dropped at its split, and running sums carry it to the stocks on either side."""
-    rows, heads, size = h.shape
-    dh, ds, dt = np.empty_like(h), np.empty((rows, heads), h.dtype), np.empty((rows, heads), h.dtype)
-    above, below = np.empty((rows + 1, size + 1)), np.empty((rows + 1, size + 1))
-    for head in range(heads):
-        for group in range(len(bounds) - 1):
-            members, factor = order[head, bounds[group] : bounds[group + 1]], factors[head]
-            count = len(members)
-            above[: count + 1], below[: count + 1] = 0.0, 0.0
-            for i in members:
-                split, along_out, along_below = splits[head, i], 0.0, 0.0
-                for d in range(size):
-                    g = gradient[i, head, d]
-                    along_out, along_below = along_out + g * out[i, head, d], along_below + g * from_below[i, head, d]
-                    above[split, d] += factor[i, 2] * g
-                    below[split, d] += factor[i, 3] * g
-                above[split, size] += factor[i, 2] * along_out
-                below[split, size] += factor[i, 3] * along_out
-                ds[i, head] = (SLOPE - 1) * (along_below - along_out * from_below[i, head, size])
-            for place in range(count):
-                for d in range(size + 1):
-                    above[place + 1, d] += above[place, d]
-                    below[count - 1 - place, d] += below[count - place, d]
-            for place, j in enumerate(members):
-                total = -factor[j, 0] * above[place, size] - SLOPE * factor[j, 1] * below[place + 1, size]
-                for d in range(size):
-                    upper, lower = factor[j, 0] * above[place, d], factor[j, 1] * below[place + 1, d]
-                    dh[j, head, d] = upper + lower
-                    total += (upper + SLOPE * lower) * h[j, head, d]
-                dt[j, head] = total
-    return dh, ds, dt
+        h, to, of = (tensor.detach().numpy() for tensor in ctx.saved_tensors)
+        shape = len(h), *to.shape[1:]
+        dh, rest = backward(gradient.contiguous().numpy().reshape(shape), h.reshape(shape), to[0], of[0], *ctx.saved)
+        parts = dh.reshape(h.shape), rest[:1], rest[1:2], rest[2].ravel()
+        return *map(torch.from_numpy, parts), None

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from resgat.models.attention import SLOPE
+from resgat.models.attention_kernels import SLOPE
 from resgat.models.networks import GAT, Batch, ResGAT
 from resgat.models.samples import Samples
 from resgat.models.trainer import NetworkPredictor

@@ -39,6 +39,11 @@ class _Rows(lightgbm.Sequence):
         return self.held[1]
 
 
+class _Table(lightgbm.Dataset):
+    def get_params(self) -> dict[str, Any]:
+        return super().get_params() | {"verbosity": -1}  # It drops this before sampling, and then prints advice.
+
+
 class LightGBM:
     def __init__(self, settings: LightGBMSettings, seed: int) -> None:
         self.settings = settings
@@ -64,7 +69,7 @@ class LightGBM:
         params = self.params | {"num_threads": cores()}
 
         def table(days: TrainingDays, reference: lightgbm.Dataset | None = None) -> lightgbm.Dataset:
-            return lightgbm.Dataset(_Rows(days), days.y, reference=reference, params=params)
+            return _Table(_Rows(days), days.y, reference=reference, params=params)
 
         rows = table(TrainingDays(train, self.settings.day_step))
         checks = [table(TrainingDays(valid), rows)] if valid.labelled.any() else []

@@ -3,6 +3,7 @@
 The features are put there once, in blocks. A node fetches a block when its first task needs it, and keeps it.
 """
 
+import logging
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -33,7 +34,7 @@ def cluster(address: str, dataset: Dataset) -> Iterator[Callable[[Task, Path], N
     joined = not ray.is_initialized()
     if joined:
         try:
-            ray.init(address, log_to_driver=False, logging_level="error")
+            ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
         except (ConnectionError, ValueError) as error:
             raise InputError(
                 f"cluster: no Ray cluster answers at '{address}' ({error}). Start one, or unset it."

@@ -1,7 +1,6 @@
 """The PDF and the closing table of an intraday run, from its folder alone."""
 
 import math
-import tomllib
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
@@ -17,7 +16,7 @@ from resgat.reports.blocks import Block, Columns, block, bullets, cards, chart, 
 from resgat.reports.document import typeset
 from resgat.reports.formats import number, percent, whole
 from resgat.reports.language import sentences, speaking, tr
-from resgat.reports.stored import Stored, _json, _manifest, _read
+from resgat.reports.stored import Stored
 
 NAMES = {
     "ddpg_lstm": "DDPG-LSTM",
@@ -35,9 +34,8 @@ CORE = ["end_profit", "sharpe", "t", "trades", "fees", "late_profit"]
 
 class StoredIntraday(Stored):
     def __init__(self, folder: Path) -> None:
-        self.folder, self.about = folder, _manifest(folder)
-        self.config = _read(folder / "config.toml", lambda path: tomllib.loads(path.read_text(encoding="utf-8")))
-        self.metrics: dict[str, Any] = _read(folder / "metrics.json", _json)
+        super().__init__(folder)
+        self.metrics = self.json("metrics")
         self.headline, self.fee = self.config["methods"][0], self.config["fees_bp"][0]
         self.rules = ["buy_and_hold", *["kalman"] * self.about["simulated"]]
         self.compared: list[str] = self.config["methods"] + self.rules

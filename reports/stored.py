@@ -59,6 +59,9 @@ class Stored:
     def horizon(self) -> int:
         return self.config["label"]["horizons"][0]
 
+    def json(self, name: str) -> dict[str, Any]:
+        return _read(self.folder / f"{name}.json", _json)
+
     def has(self, table: str) -> bool:
         return (self.folder / f"{table}.parquet").exists()
 
@@ -104,7 +107,7 @@ class StoredStudy(Stored):
 class StoredRun(Stored):
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
-        self.metrics: dict[str, Any] = _read(folder / "metrics.json", _json)
+        self.metrics = self.json("metrics")
         self.headline: str = self.metrics["headline"]
         self.model, allocator = self.headline.split("/")
         self.models: list[str] = list(self.metrics["models"])

@@ -60,7 +60,10 @@ class Issuer:
             ticket = self._ticket(venue, day, desk, targets[row], bool(due[row]))
             record.append((date, ticket.value, (record[-1][2] if record else 1.0) * float(growth[day])))
             limits, known = ticket.limits, ic.filter(pl.col("known") <= date)
-            status = self.about | {"next_session": str(self.calendar.after(date)), "rebalance": bool(due[row])}
+            status: dict[str, Any] = self.about | {
+                "next_session": str(self.calendar.after(date)),
+                "rebalance": bool(due[row]),
+            }
             status |= {"retrained": night in signals.retrained, "ic": guards.ic_summary(known)}
             (folder := outbox / str(date)).mkdir(parents=True)
             if refused := guards.refusal(panel, night, config.nightly):  # A missed night whose bars never came whole.

@@ -73,7 +73,7 @@ def replace_orders(draft: Path, folder: Path) -> None:
         filecmp.cmp(old, other, False) for other in [draft / old.name, *folder.glob("orders.*.csv")]
     ):
         shutil.copy(old, kept := draft / "kept")
-        kept.replace(next(name for n in count(1) if not (name := folder / f"orders.{n}.csv").exists()))
+        kept.replace(next(file for n in count(1) if not (file := folder / f"orders.{n}.csv").exists()))
     for name in ("blocked.csv", "holdings.csv", "report.pdf", "orders.csv", STATUS):
         (draft / name).replace(folder / name)
 

@@ -35,7 +35,8 @@ class State:
         return date.fromisoformat(self.values["last"]) if "last" in self.values else None
 
     def only(self, *names: str) -> "State":
-        return State(*({name: part[name] for name in names if name in part} for part in (self.values, self.tables)))
+        values = {name: self.values[name] for name in names if name in self.values}
+        return State(values, {name: self.tables[name] for name in names if name in self.tables})
 
     def desk(self, name: str, panel: Panel, capital: float) -> Desk:
         desk = Desk(len(panel.symbols), capital)

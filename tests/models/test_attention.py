@@ -39,7 +39,7 @@ def assert_same(ours, theirs, x, found, expected, **tolerance):
 def _either_path(request, monkeypatch):
     """The tensor path serves GPUs; here it runs on the CPU."""
     if request.param == "tensors":
-        monkeypatch.setattr(attention._Fused, "apply", attention.attend_with_tensors)
+        monkeypatch.setattr(attention, "COMPILED_FOR", [])
 
 
 @pytest.mark.usefixtures("_either_path")

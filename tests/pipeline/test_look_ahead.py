@@ -65,7 +65,7 @@ def test_case_12_the_future_changes_nothing(market, tmp_path, setup):
         folder = save(data, tmp_path / name)
         (pl.concat([edges, later]) if name == "other" else edges).write_csv(folder / "edges.csv")
         network = SETUPS[setup].get("network", {}) | {"edges": folder / "edges.csv"}
-        runs.append(small_run(folder, **SETUPS[setup] | {"network": network}))
+        runs.append(small_run(folder, report={"explain_days": 0}, **SETUPS[setup] | {"network": network}))
     whole, shorter, other = runs
     for table in ("scores", "weights", "fills", "nav"):
         past = whole.tables[table].filter(pl.col("date") <= last)
