@@ -7,7 +7,7 @@ from resgat.backtest.loop import rebalance_days
 from resgat.backtest.portfolio import Portfolio
 from resgat.backtest.tape import Venue
 from resgat.data.arrays import kernel, tie_bounds
-from resgat.data.threads import in_threads
+from resgat.data.threads import cores, in_threads
 
 LAYERS = 10
 
@@ -16,7 +16,8 @@ def deciles(venue: Venue, scores: np.ndarray) -> list[Portfolio]:
     """They meet halts, limits and proportional costs, but nothing that depends on the account's size."""
     venue = venue.with_terms(whole_lots=False, min_commission=0.0, impact=0.0, volume_share=0.0)
     due = rebalance_days(venue, scores)
-    order = np.argsort(np.where(np.isnan(scores), np.inf, scores))
+    blocks = np.array_split(scores, cores())
+    order = np.concatenate(in_threads(lambda block: np.argsort(np.where(np.isnan(block), np.inf, block)), blocks))
     low, high, counts = _spans(scores, order, due)
 
     def layer(number: int) -> Portfolio:

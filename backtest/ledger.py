@@ -49,12 +49,14 @@ def open_account(stocks: int, capital: float) -> tuple[Book, Journal]:
 @kernel
 def position_values(shares: np.ndarray, close: np.ndarray, written_down: np.ndarray) -> np.ndarray:
     """A short position is never written down: that would book a gain on a debt."""
-    return shares * close * (~written_down | (shares < 0))
+    return shares * close * (np.logical_not(written_down) | (shares < 0))
 
 
 @kernel
 def net_value(tape: Tape, day: int, book: Book) -> float:
-    held = position_values(book.shares, tape.close[day], tape.written_down[day]).sum()
+    held, shares, close, written_down = 0.0, book.shares, tape.close[day], tape.written_down[day]
+    for i in range(len(shares)):
+        held += position_values(shares[i], close[i], written_down[i])
     return book.cash[BALANCE] - book.cash[OWED] + held
 
 
@@ -132,17 +134,18 @@ def _admit(tape: Tape, terms: Terms, day: int, book: Book, journal: Journal) -> 
     """Write what the market would take as `filled`, and return the stocks to sell and those to buy."""
     orders, filled, reason, shares = journal.ordered, journal.filled, journal.reason, book.shares
     price, volume = tape.price[day], tape.volume[day]
-    at_upper, at_lower = at_limits(price, tape.upper[day], tape.lower[day])
+    upper, lower = tape.upper[day], tape.lower[day]
     admitted, sales, purchases = np.empty((2, len(orders)), np.int64), 0, 0
     for i in range(len(orders)):
         order = orders[i]
         if not order:
             continue
+        at_upper, at_lower = at_limits(price[i], upper[i], lower[i])
         if np.isnan(price[i]):
             reason[i] = SUSPENDED
-        elif order > 0 and at_upper[i]:
+        elif order > 0 and at_upper:
             reason[i] = LIMIT_UP
-        elif order < 0 and at_lower[i]:
+        elif order < 0 and at_lower:
             reason[i] = LIMIT_DOWN
         elif terms.volume_share and abs(order) > terms.volume_share * volume[i]:
             most = np.copysign(terms.volume_share * volume[i], order)
@@ -236,7 +239,7 @@ def _affordable(
     granted, outlays, share = most.copy(), _outlays(tape, terms, day, stocks, most), 1.0
     if outlays.sum() <= budget:
         return most
-    committed = _outlays(tape, terms, day, stocks, least).sum()
+    committed = _outlays(tape, terms, day, stocks, least).sum() if least.any() else 0.0
     if committed >= budget:
         return least
     minimum, lot, margin = tape.min_lot[stocks], tape.lot_step[stocks], 1e-12

@@ -1,5 +1,6 @@
 """The market as the ledger meets it: for each day, the price on offer and the rules in force."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from resgat.backtest.settings import CostSettings, TradingSettings
 from resgat.data.arrays import previous, trailing_mean
 from resgat.data.markets import MARKETS, Market, limit_price, market_of, rates_on
 from resgat.data.panel import Panel
+from resgat.data.threads import in_threads
 
 TRAILING_DAYS = 20
 DAYS_A_YEAR = 365.25
@@ -119,11 +121,15 @@ def _tape(panel: Panel, span: slice, market: Market, trading: TradingSettings, c
     price = getattr(panel, trading.fill.removeprefix("same_"))[span]
     if trading.fill == "vwap":  # A rounded amount must not give a price at which nothing traded.
         price = price.clip(panel.low[span], panel.high[span])
-    upper, lower = _limits(panel, span, market, price) if trading.price_limits else np.full((2, *price.shape), np.nan)
+    (upper, lower), (volume, variance) = in_threads(
+        lambda work: work(),
+        [
+            lambda: _limits(panel, span, market, price) if trading.price_limits else np.full((2, *price.shape), np.nan),
+            lambda: [previous(trailing_mean(values, TRAILING_DAYS))[span] for values in _activity(panel)],
+        ],
+    )
     if trading.fill == "same_close":  # Booked on the next day, in that day's shares.
         price, upper, lower = (previous(values) / rights for values in (price, upper, lower))
-    volume = previous(trailing_mean(panel.volume / panel.adjustment, TRAILING_DAYS))[span]
-    variance = trailing_mean(np.where(panel.traded, np.square(panel.returns), np.nan), TRAILING_DAYS)[span]
     boards = market.boards_of(panel.symbols)
     return Tape(
         price=price,
@@ -134,13 +140,18 @@ def _tape(panel: Panel, span: slice, market: Market, trading: TradingSettings, c
         written_down=panel.days_missing[span] >= trading.write_down_days,
         member=panel.member[span],
         volume=np.fmax(volume * adjustment, 0.0),
-        volatility=np.sqrt(np.fmax(previous(variance), 0.0)),
+        volatility=np.sqrt(np.fmax(variance, 0.0)),
         duty=rates_on(dates, market.sale_duty) * costs.duties,
         transfer_fee=rates_on(dates, market.transfer_fee) * costs.duties,
         years=np.diff(dates, prepend=dates[0]).astype(float) / DAYS_A_YEAR,
         min_lot=np.array([board.min_lot for board in boards], float),
         lot_step=np.array([board.lot_step for board in boards], float),
     )
+
+
+def _activity(panel: Panel) -> Iterator[np.ndarray]:
+    yield panel.volume / panel.adjustment
+    yield np.where(panel.traded, np.square(panel.returns), np.nan)
 
 
 def tomorrows_limits(venue: Venue, day: int, session: np.datetime64) -> tuple[np.ndarray, np.ndarray]:

@@ -126,11 +126,10 @@ def _blank_to_null(column: pl.Series) -> pl.Series:
         return column.fill_nan(None) if column.is_nan().any() else column
     if column.dtype != pl.String:
         return column
-    if column.null_count() == 0 and len(column) > 1 << 16:  # Most long columns repeat a few clean values.
-        values = column.unique()
-        if (values == values.str.strip_chars()).all() and "" not in values:
-            return column
-    return column.str.strip_chars().str.normalize("NFC").replace("", None)
+    values = column.unique().drop_nulls()  # A long column repeats a few values, and most need no change.
+    clean = values.str.strip_chars().str.normalize("NFC").replace("", None)
+    changed = values.ne_missing(clean)
+    return column.replace(values.filter(changed), clean.filter(changed)) if changed.any() else column
 
 
 def _is_numeric(column: pl.Series, commas: bool) -> bool:

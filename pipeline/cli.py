@@ -1,5 +1,7 @@
 """The command line. Stages are imported inside the commands, so that `--help` answers at once."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,6 +27,13 @@ Folder = Annotated[Path, typer.Option("--data", help="The data folder.")]
 DAY = ["%Y-%m-%d", "%Y%m%d", "%Y/%m/%d"]
 Out = Annotated[Path | None, typer.Option(help="The folder to write. By default a new one under runs/.")]
 Overrides = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting.")]
+
+
+@app.callback()
+def _start() -> None:
+    # The libraries make millions of objects as they load. Searching those for cycles costs a second of each command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 @app.command()

@@ -21,7 +21,7 @@ SIDES = {"buy": "Buy", "sell": "Sell"}
 REASONS = {
     "suspended": "It did not trade today",
     "volume": "Cut to the cap on its volume",
-    "cash": "Cut to the cash there is",
+    "cash": "No cash is left for it",
     "below_lot": "Its target is under one lot",
     "no_data": "It has no bars in the data",
 }

@@ -63,6 +63,7 @@ def write_ticket(
     positions = ledger.position_values(book.shares, close, tape.written_down[day])
     reasons = np.array([*ledger.REASONS, ""], object)[trial.journal.reason]
     reasons[(wanted == 0) & (book.shares == 0) & (targets != 0) & tape.member[day] & rebalance] = BELOW_LOT
+    reasons[(reasons == "cash") & (desk.orders != 0)] = ""  # Nearly every purchase is trimmed a little.
     stocks = pl.DataFrame(
         {
             "symbol": panel.symbols,
