@@ -14,7 +14,7 @@ from resgat.data.markets import CHINA, limit_price, to_cents
 from resgat.data.panel import MAX_CELLS
 from resgat.data.settings import Settings
 
-STOCKS_PER_SECTOR = 6
+STOCKS_PER_SECTOR, MAX_SECTORS = 6, 31
 MEMBER_SHARE, REVIEW_DAYS = 0.85, 120
 PERSISTENCE = 0.85
 """How much of each planted state survives a day."""
@@ -50,7 +50,7 @@ def simulate(settings: SimulationSettings) -> Simulation:
     days, stocks = shape = settings.days, settings.stocks
     dates = np.busday_offset(np.datetime64(settings.start), np.arange(days), roll="forward")
     symbols = [f"{(600000, 1, 300001)[n % 3] + n // 3:06}.{('SH', 'SZ', 'SZ')[n % 3]}" for n in range(stocks)]
-    sector = rng.permutation(stocks) % max(2, stocks // STOCKS_PER_SECTOR)
+    sector = rng.permutation(stocks) % np.clip(stocks // STOCKS_PER_SECTOR, 2, MAX_SECTORS)
     listed, traded = _lives(rng, days, stocks)
     is_st = (rng.random(stocks) < 0.03) & (np.arange(days)[:, None] >= rng.integers(0, days, stocks))
 
