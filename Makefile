@@ -10,7 +10,7 @@ export RESGAT_MAKE_HOLDINGS := $(value HOLDINGS)
 export RESGAT_MAKE_DATE := $(value DATE)
 unexport DATA CONFIG OUT HOLDINGS DATE
 
-.PHONY: backtest nightly test setup lint bench pins
+.PHONY: backtest nightly test setup lint bench docs wheel pins
 
 backtest: setup
 	@$(BIN)/resgat backtest $${RESGAT_MAKE_CONFIG:+"$$RESGAT_MAKE_CONFIG"} $${RESGAT_MAKE_DATA:+--data "$$RESGAT_MAKE_DATA"}
@@ -21,7 +21,7 @@ nightly: setup
 		$${RESGAT_MAKE_DATE:+--date "$$RESGAT_MAKE_DATE"}
 
 test: setup
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 setup: .venv/.installed
 
@@ -43,6 +43,13 @@ lint: setup
 bench: setup
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python -m benchmarks $${RESGAT_MAKE_DATA:+--data "$$RESGAT_MAKE_DATA"}
+
+docs: setup
+	$(BIN)/python -m resgat.pipeline.reference docs/config.md
+
+# Build the wheel, and use it from a new environment outside the checkout.
+wheel: setup
+	.ci/wheel
 
 # Pin what is installed. A local label such as +cpu is left out, so that any build of that version will do.
 pins:

@@ -6,18 +6,16 @@ import numpy as np
 
 from resgat.backtest.tape import Venue
 from resgat.data.arrays import previous
-from resgat.data.errors import InputError
+from resgat.data.errors import InputError, needing
 
 NEXT_TO_NOTHING = 1e-12
 """vectorbt accepts no price of 0."""
 
 
 def to_vectorbt(venue: Venue, borrowing: np.ndarray, details: dict[str, np.ndarray]) -> Any:
-    try:
+    with needing("vectorbt", "to_vectorbt"):
         import pandas as pd
         import vectorbt
-    except ModuleNotFoundError as error:
-        raise InputError("to_vectorbt needs vectorbt. Install it with: pip install vectorbt") from error
 
     if venue.terms.credit:
         raise InputError("vectorbt cannot buy on credit, so it cannot replay a portfolio with rl.leverage above 1.")

@@ -3,29 +3,29 @@
 import argparse
 from functools import partial
 
-from benchmarks import budgets, learners, peers
+from benchmarks import budgets, importing, intraday, learners, nightly, peers, reports, scale
 
 JOBS = [
-    peers.alphas,
-    peers.attention,
-    peers.decile_backtests,
-    learners.learners,
-    budgets.optimizer,
-    budgets.demo,
-    budgets.tests,
+    *(peers.alphas, peers.attention, peers.decile_backtests, importing.importing, learners.learners),
+    *(reports.factor_study, reports.pdf, intraday.intraday_speed, intraday.intraday_budget),
+    *(intraday.intraday_drift, intraday.intraday_random_walk, nightly.nights, nightly.kills),
+    *(budgets.optimizer, budgets.start_up, budgets.demo, budgets.tests, scale.every_command, scale.whole_market),
 ]
+ON_DATA = [budgets.csi500, nightly.real_nights, peers.qlib]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument("names", nargs="*", help=f"only these of: {', '.join(job.__name__ for job in JOBS)}, csi500")
-parser.add_argument("--data", help="CSI 500 bars through 2021, for the budget of the preset csi500")
+parser.add_argument("names", nargs="*", help=f"only these of: {', '.join(job.__name__ for job in JOBS + ON_DATA)}")
+parser.add_argument("--data", help=f"CSI 500 bars through 2021, for {', '.join(job.__name__ for job in ON_DATA)}")
+parser.add_argument("--qlib", help="a command that runs Qlib's workflow, given a data folder and a work folder")
 arguments = parser.parse_args()
 
-jobs = {job.__name__: job for job in JOBS} | (
-    {"csi500": partial(budgets.csi500, arguments.data)} if arguments.data else {}
-)
+jobs = {job.__name__: job for job in JOBS}
+if arguments.data:
+    jobs |= {job.__name__: partial(job, arguments.data) for job in ON_DATA if job is not peers.qlib}
+    jobs |= {"qlib": partial(peers.qlib, arguments.data, arguments.qlib)} if arguments.qlib else {}
 if unknown := set(arguments.names) - set(jobs):
-    parser.error(f"no such benchmark, or it needs --data: {', '.join(unknown)}")
+    parser.error(f"no such benchmark, or it needs --data or --qlib: {', '.join(unknown)}")
 print("| Job | Ours | Against | Target | Met |\n|---|---|---|---|---|")
 for name in arguments.names or jobs:
     for *cells, met in jobs[name]():
-        print("|", " | ".join(cells), "|", "yes" if met else "NO", "|", flush=True)
+        print("|", " | ".join(cells), "|", {True: "yes", False: "NO", None: ""}[met], "|", flush=True)

@@ -13,13 +13,15 @@ from resgat.backtest.settings import CostSettings, TradingSettings
 from resgat.backtest.tape import open_venue
 
 
-def cold(job, arguments, minutes, gigabytes=None):
+def cold(job, arguments, minutes, gigabytes=None, again=False):
     with tempfile.TemporaryDirectory() as scratch:
-        seconds, peak = command([str(part).format(scratch) for part in arguments], NUMBA_CACHE_DIR=scratch)
-    met = seconds <= 60 * minutes and peak <= (gigabytes or peak)
-    return Result(
-        job, f"{duration(seconds)}, {peak:.1f} GB", "", f"{minutes} min" + f", {gigabytes} GB" * bool(gigabytes), met
-    )
+        arguments = [str(part).format(scratch) for part in arguments]
+        seconds, peak = command(arguments, NUMBA_CACHE_DIR=scratch)
+        met, target = seconds <= 60 * minutes and peak <= (gigabytes or peak), f", {gigabytes} GB" * bool(gigabytes)
+        yield Result(job, f"{duration(seconds)}, {peak:.1f} GB", "", f"{minutes} min{target}", met)
+        if again:
+            seconds, _ = command(arguments, NUMBA_CACHE_DIR=scratch)
+            yield Result(f"{job}, again with nothing changed", duration(seconds), "", "5 s", seconds <= 5)
 
 
 def backtest(*arguments):
@@ -27,15 +29,20 @@ def backtest(*arguments):
 
 
 def demo():
-    yield cold("The demo", backtest("demo"), 3)
+    yield from cold("The demo", backtest("demo"), 3, again=True)
+
+
+def start_up():
+    seconds = min(command([BIN / "resgat", "--help"])[0] for _ in range(5))
+    yield Result("resgat --help", duration(seconds), "", "0.5 s", seconds <= 0.5)
 
 
 def tests():
-    yield cold("The tests", [BIN / "pytest"], 5)
+    yield from cold("The tests", ["make", "test"], 5)
 
 
 def csi500(data):
-    yield cold("The preset csi500", backtest("csi500", "--data", data), 20, 4)
+    yield from cold("The preset csi500", backtest("csi500", "--data", data), 20, 4, again=True)
 
 
 def optimizer():

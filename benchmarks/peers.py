@@ -1,24 +1,30 @@
 """Our stages beside the fastest peers, on the same inputs and threads."""
 
+import shlex
+import tempfile
+from functools import partial
+from pathlib import Path
+
 import numpy as np
 import torch
 
-from benchmarks.timing import best_times, ratio
+from benchmarks.timing import BIN, Result, best_times, command, duration, ratio
 from resgat.backtest.deciles import deciles
 from resgat.backtest.settings import CostSettings, TradingSettings
 from resgat.backtest.tape import open_venue
-from resgat.data import SimulationSettings, build_panel, simulate
+from resgat.data import MarketData, SimulationSettings, build_panel, simulate
 from resgat.data.threads import cores
-from resgat.factors.features import FactorSettings, compute_features
+from resgat.factors.features import FactorSettings, compute, compute_features
 from resgat.factors.operators import INPUTS
-from resgat.factors.preprocessing import Drop, Fill, Neutralise, Normalise, Winsorise, preprocess
 from resgat.models import GraphAttention
+from resgat.pipeline import run
+from resgat.reports.stored import StoredRun
 
 
 def market(stocks, days):
     """Every listed stock is a member, since the peers know no membership."""
     data = simulate(SimulationSettings(stocks=stocks, days=days)).data
-    return build_panel(type(data)(data.bars))
+    return build_panel(MarketData(data.bars))
 
 
 def alphas():
@@ -29,7 +35,7 @@ def alphas():
     from KunQuant.runner import KunRunner
     from KunQuant.Stage import Function
 
-    panel, names = market(512, 1500), ["open", "close", "high", "low", "volume", "amount"]
+    names = ["open", "close", "high", "low", "volume", "amount"]
     with (builder := Builder()):
         inputs = Alpha101.AllData(**{name: Input(name) for name in names})
         for alpha in Alpha101.all_alpha:
@@ -37,21 +43,19 @@ def alphas():
     layout = KunCompilerConfig(input_layout="TS", output_layout="TS")
     library = cfake.compileit([("alphas", Function(builder.ops), layout)], "alphas", cfake.CppCompilerConfig())
     module, executor = library.getModule("alphas"), KunRunner.createMultiThreadExecutor(cores())
-    arrays = {name: INPUTS[name](panel).astype(np.float32) for name in names}
-
-    settings = FactorSettings(sets=["alpha101"], alpha_windows=[1])
-    features, steps = compute_features(panel, settings), [Drop(), Winsorise(), Fill(), Neutralise(), Normalise()]
-    raw = features.values.copy()
-
-    def clean():
-        features.values[:] = raw
-        preprocess(features, panel, steps)
-
-    ours, theirs, cleaning = best_times(
-        lambda: compute_features(panel, settings), lambda: KunRunner.runGraph(executor, module, arrays, 0, 1500), clean
-    )
-    yield ratio("101 alphas, 512 x 1,500", ours, f"KunQuant's {len(Alpha101.all_alpha)}", theirs, 2)
-    yield ratio("Five preprocessing steps on them", cleaning, "our alphas", ours, 1)
+    settings, peer = FactorSettings(sets=["alpha101"]), f"KunQuant's {len(Alpha101.all_alpha)}"
+    for stocks, days, target in ((512, 1500, 2.5), (4096, 1000, 3.5)):
+        bars = simulate(SimulationSettings(stocks=stocks, days=days)).data.bars
+        panel, size = build_panel(MarketData(bars)), f"{stocks:,} x {days:,}"
+        arrays = {name: INPUTS[name](panel).astype(np.float32) for name in names}
+        ours, framed, theirs = best_times(
+            partial(compute_features, panel, settings),
+            partial(compute, bars),
+            partial(KunRunner.runGraph, executor, module, arrays, 0, days),
+            repeats=3 if stocks < 1000 else 1,
+        )
+        yield ratio(f"101 alphas, {size}", ours, peer, theirs, target)
+        yield ratio(f"The same through `compute`, frames in and out, {size}", framed, peer, theirs, 2)
 
 
 def attention():
@@ -63,7 +67,7 @@ def attention():
 
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
-    for stocks, peer, target in ((500, GATConv, 30), (500, DenseGATConv, 4), (2000, DenseGATConv, 40)):
+    for stocks, peer, target in ((500, GATConv, 100), (500, DenseGATConv, 12), (2000, DenseGATConv, 120)):
         x, linked = torch.randn(stocks, 101), torch.ones(stocks, stocks)
         graph = linked if peer is DenseGATConv else linked.nonzero().T
         ours, theirs = best_times(passes(GraphAttention(101, 16, 4), x), passes(peer(101, 16, 4), x, graph), repeats=7)
@@ -89,5 +93,27 @@ def decile_backtests():
     def theirs():
         return [vectorbt.Portfolio.from_orders(close, size, price=price, **options).value() for size in weights]
 
-    own_time, their_time = best_times(ours, theirs)
-    yield ratio("Ten daily deciles, 500 x 1,500", own_time, "vectorbt", their_time, 10)
+    own_time, their_time = best_times(ours, theirs, repeats=5)
+    yield ratio("Ten daily deciles, 500 x 1,500", own_time, "vectorbt", their_time, 20)
+
+
+def qlib(data, workflow):
+    """One LightGBM split, tested from 2020, each from the data folder. `workflow` leaves scores.parquet behind."""
+    settings = ['models=["lightgbm"]', 'allocators=["dropout"]', 'factors.sets=["alpha101"]', "split.scheme=fixed"]
+    with tempfile.TemporaryDirectory() as scratch:
+        theirs, their_peak = command([*shlex.split(workflow), data, f"{scratch}/qlib"])
+        ours = [BIN / "resgat", "backtest", "csi500", "--data", data, "--out", f"{scratch}/run"]
+        ours += [part for setting in settings for part in ("--set", setting)]
+        first, _ = command([*ours, "--set", f"cache={scratch}/a"], NUMBA_CACHE_DIR=scratch)
+        seconds, peak = command([*ours, "--set", f"cache={scratch}/b"], NUMBA_CACHE_DIR=scratch)
+        own_ic = StoredRun(Path(scratch, "run")).metrics["models"]["lightgbm"]["rank_ic"]
+        overrides = [f"scores={scratch}/qlib/scores.parquet", 'allocators=["dropout"]', f"cache={scratch}/b"]
+        their_ic = run("csi500", data, f"{scratch}/theirs", overrides=overrides).metrics["models"]["external"][
+            "rank_ic"
+        ]
+    yield ratio("CSI 500 to a LightGBM backtest and its PDF", seconds, "Qlib", theirs, 4)
+    yield Result("The same, compiling every kernel first", duration(first), f"Qlib: {theirs / first:.1f}x", "", None)
+    yield Result("Its peak memory", f"{peak:.1f} GB", f"Qlib: {their_peak:.1f} GB", "less", peak < their_peak)
+    yield Result(
+        "Its Rank IC", f"{own_ic:.4f}", f"Qlib: {their_ic:.4f}", "at most 0.005 less", own_ic >= their_ic - 0.005
+    )

@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import sys
 import tempfile
 import time
 import warnings
@@ -10,13 +9,11 @@ from pathlib import Path
 
 import polars as pl
 
-from benchmarks.timing import Result, command, duration, ratio
+from benchmarks.timing import BIN, Result, command, duration, ratio
 from resgat.data import SimulationSettings, simulate
 from resgat.factors import compute
 from resgat.pipeline import run
 from resgat.pipeline.study import study
-
-RESGAT = Path(sys.executable).with_name("resgat")
 
 
 def factor_study():
@@ -56,5 +53,5 @@ def pdf():
         folder = run(
             {"factors": {"sets": [], "formulas": formulas}, "cache": f"{scratch}/cache"}, out=f"{scratch}/run"
         ).folder
-        seconds, _ = command([str(RESGAT), "report", str(folder)])
+        seconds, _ = command([BIN / "resgat", "report", str(folder)])
     yield Result("resgat report, on the demo's models", duration(seconds), "", "15 s", seconds <= 15)

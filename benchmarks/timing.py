@@ -15,7 +15,7 @@ class Result(NamedTuple):
     ours: str
     against: str
     target: str
-    met: bool
+    met: bool | None
 
 
 def best_times(*jobs, repeats=3):
@@ -38,10 +38,10 @@ def duration(seconds):
     return f"{seconds * 1e3:.3g} ms" if seconds < 1 else f"{seconds:.3g} s" if seconds < 100 else f"{seconds:.0f} s"
 
 
-def command(arguments, **environment):
+def command(arguments, folder=None, **environment):
     """A command's seconds and peak gigabytes."""
     started = time.perf_counter()
-    process = subprocess.Popen(arguments, env=os.environ | environment, stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(arguments, cwd=folder, env=os.environ | environment, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"{arguments} failed")

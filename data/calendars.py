@@ -24,6 +24,9 @@ class Calendar:
         covered = (dates >= self.sessions[0]) & (dates <= self.sessions[-1])
         return np.where(covered, ~np.isin(dates, self.sessions), ~np.is_busday(dates))
 
+    def is_open(self, day: date) -> bool:
+        return bool(self.between(day, day))
+
     def between(self, first: date, last: date) -> list[date]:
         days = np.arange(np.datetime64(first), np.datetime64(last) + 1)
         return days[~self.is_closed(days)].tolist()

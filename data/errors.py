@@ -1,6 +1,7 @@
 """The one exception that users see without a traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -10,6 +11,15 @@ class InputError(ValueError):
 
 class ImpossibleBars(InputError):
     """The bars were read, and could only give wrong results."""
+
+
+@contextmanager
+def needing(package: str, purpose: str) -> Iterator[None]:
+    """Around the import of an optional package."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InputError(f"{purpose} needs {package}. Install it with: pip install {package}") from error
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:

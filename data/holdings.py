@@ -3,6 +3,7 @@
 import math
 import re
 from datetime import UTC, datetime
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,7 +30,9 @@ SHARES = [
 SHARES += ["持仓", "股数", "数量", "quantity", "qty", "position"]
 CASH = ["cash", "可用资金", "可用金额", "可用", "现金", "资金余额", "余额"]
 WORTH = ["value", "market_value", "current_value", "amount", "市值", "最新市值", "金额"]
+DATES, SIDES = ["date", "日期", "交易日期"], ["side", "direction", "方向", "买卖方向"]
 CASH_ROW = r"(?i)^\W*(cash|cash & cash investments|cash balance|现金|可用资金|资金|人民币|cny|rmb)\W*$"
+LABELLED = r"([^\W\d][\w-]*?)\s*[:\uff1a ]\s*(-?\d(?:[\d,.]| \d{3}\b)*[万亿kKmM]?)"
 COLUMNS: Schema = {"symbol": pl.String, **dict.fromkeys(["shares", "cash", "worth"], pl.Float64)}
 
 
@@ -55,11 +58,18 @@ def read_holdings(path: str | Path | None, cash: float | None = None) -> Holding
     found = {ours: next((names.index(name) for name in theirs if name in names), -1) for ours, theirs in places.items()}
     if min(found["symbol"], found["shares"]) < 0:
         raise InputError(f"{source} needs a header with the columns symbol and shares, or 证券代码 and 股票余额.")
-    if "手" in sheet.header[found["shares"]]:
-        raise InputError(f"{source} counts in lots. Give shares.")
+    if re.search(r"(?i)手|万|千|lots?\b", sheet.header[found["shares"]]):
+        raise InputError(f"{source} counts in lots or thousands. Give shares.")
+    for n, name in enumerate(names):
+        values = (
+            cells(sheet)[str(n)].drop_nulls().cast(pl.String) if name in DATES + SIDES else pl.Series(dtype=pl.String)
+        )
+        if (name in DATES and values.n_unique() > 1) or values.str.contains("(?i)short|sell|空|卖").any():
+            raise InputError(f"{source}: by its column '{name}', it is not one day's holdings, with shorts negative.")
     text = cells(sheet).select(pl.col(str(n)).alias(ours) for ours, n in found.items() if n >= 0)
-    if sheet.separator != ";" and text.schema["shares"] == pl.String:  # Nobody holds 1.2 shares as 1,200.
-        text = text.with_columns(pl.col("shares").str.replace_all(r",(\d{3})", "$1"))
+    if text.schema["shares"] == pl.String:  # Nobody holds 1.2 shares as 1,200, nor as 1.200 between semicolons.
+        thousands = r"\.(\d{3})\b" if sheet.separator == ";" else r",(\d{3})\b"
+        text = text.with_columns(pl.col("shares").str.replace_all(thousands, "$1"))
     is_cash = pl.col("symbol").cast(pl.String).str.contains(CASH_ROW)
     text = text.with_columns(pl.when(is_cash).then(pl.col("^worth$")).name.keep())
     plain = pl.col(pl.String).exclude("symbol").str.replace(r"^\s*[$¥￥]|[股元]\s*$", "")
@@ -76,6 +86,8 @@ def read_holdings(path: str | Path | None, cash: float | None = None) -> Holding
         source,
         "give a symbol and its shares.",
     )
+    if rows.filter(is_cash, (pl.col("shares") - pl.col("worth")).abs() > 1, pl.col("shares") != 0).height:
+        raise InputError(f"{source}: the row CASH has shares and another value, as the stock CASH would. Remove it.")
     if cash is None:
         cash = _cash(
             sheet, rows.filter(is_cash).select(pl.coalesce("cash", "worth", "shares")).to_series(), rows["cash"]
@@ -93,18 +105,13 @@ def _cash(sheet: Sheet, rows: pl.Series, column: pl.Series) -> float | None:
 
 
 def _summary(sheet: Sheet) -> list[float]:
-    labelled: dict[str, str] = {}
-    for row, below in zip(sheet.above, [*sheet.above[1:], []], strict=False):
-        labelled |= dict(zip(map(column_name, row), below, strict=False))
-    lines = " ".join([*(" ".join(row) for row in sheet.above), sheet.footer])
-    labelled |= {
-        name.lower(): text
-        for name, text in re.findall(r"([^\W\d]+)\s*[:\uff1a ]\s*(-?\d[\d,.]*)", lines)
-        if name.lower() not in labelled or not labelled[name.lower()][:1].isdigit()
-    }
-    given = next((labelled[name] for name in CASH if re.match(r"-?\d", labelled.get(name, ""))), None)
-    return (
-        []
-        if given is None
-        else conform(pl.DataFrame({"cash": [given.rstrip(",")]}), COLUMNS, [], sheet.source)["cash"].to_list()
-    )
+    """Every amount under the first of the labels that occurs, beside it or in a small table of its own."""
+    lines = [*(" ".join(row) for row in sheet.above), sheet.footer]
+    pairs = [pair for line in lines for pair in re.findall(LABELLED, line)]
+    for n, row in enumerate(sheet.above):
+        below = takewhile(lambda other: len(other) == len(row), sheet.above[n + 1 :])  # noqa: B023
+        pairs += [pair for other in below for pair in zip(row, other, strict=True) if re.match(r"-?\d", pair[1])]
+    for label in CASH:
+        if amounts := [text.strip(" ,") for name, text in pairs if column_name(name) == label]:
+            return conform(pl.DataFrame({"cash": amounts}), COLUMNS, [], sheet.source)["cash"].unique().to_list()
+    return []

@@ -4,10 +4,12 @@ import csv
 import io
 import re
 import unicodedata
+import zipfile
+import zlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from functools import lru_cache
+from functools import lru_cache, reduce
 from pathlib import Path
 
 import charset_normalizer
@@ -19,6 +21,7 @@ from resgat.data.errors import InputError
 ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
 SEPARATORS = ",\t;| "
 HEADER_WITHIN, MAX_BYTES = 30, 8 << 30
+MAX_SHEET_CELLS, MAX_SHEET_BYTES = 50_000_000, 3 << 30
 EXCEL, PARQUET = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"), b"PAR1"
 # A number or a date, which no row of labels has.
 VALUE = re.compile(r"[-+]?\.?\d[-+\d.,/: eE]*|.*\b\d{4}-\d\d-\d\d.*")
@@ -189,9 +192,10 @@ def _workbook(raw: bytes, path: Path, known: Collection[str]) -> list[Sheet]:
     import fastexcel
 
     try:
+        _refuse_vast(raw, path)
         book = fastexcel.read_excel(raw)
         grids = {name: book.load_sheet(name, header_row=None, dtypes="string").to_polars() for name in book.sheet_names}
-    except fastexcel.FastExcelError as error:
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, NotImplementedError, RuntimeError) as error:
         raise _unreadable(str(path), error) from error
     sheets = []
     for name, grid in grids.items():
@@ -207,6 +211,18 @@ def _workbook(raw: bytes, path: Path, known: Collection[str]) -> list[Sheet]:
             stems = [name, path.stem] if len(grids) > 1 else [path.stem, name]
             sheets.append(Sheet(source, stems, rows[place], grid.lazy(), above=rows[:place], below=below))
     return sheets or [Sheet(str(path), [path.stem], [], b"?")]
+
+
+def _refuse_vast(raw: bytes, path: Path) -> None:
+    """A small workbook can unpack to gigabytes, or declare a far corner for which every cell is then allocated."""
+    if not raw.startswith(EXCEL[0]):
+        return
+    with zipfile.ZipFile(io.BytesIO(raw)) as book:
+        for part in book.infolist():
+            corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', book.open(part).read(4096))
+            columns = reduce(lambda n, letter: 26 * n + letter - ord("@"), corner[1], 0) if corner else 0
+            if part.file_size > MAX_SHEET_BYTES or (corner and columns * int(corner[2]) > MAX_SHEET_CELLS):
+                raise InputError(f"{path} has a sheet over the limit of {MAX_SHEET_CELLS:,} cells. Save it as CSV.")
 
 
 def _first_lines(text: str) -> list[str]:

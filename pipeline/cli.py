@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,6 +35,8 @@ def _start() -> None:
     # The libraries make millions of objects as they load. Searching those for cycles costs a second of each command.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A Windows code page lacks most Chinese names.
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 @app.command()

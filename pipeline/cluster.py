@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from resgat.data.errors import InputError
+from resgat.data.errors import InputError, needing
 from resgat.data.threads import share
 from resgat.factors.stored import loaded
 from resgat.models.samples import Dataset
@@ -27,10 +27,8 @@ Files = dict[str, bytes]
 @contextmanager
 def cluster(address: str, dataset: Dataset) -> Iterator[Callable[[Task, Path], None]]:
     """A function that does `fit_fold`'s work on some node. Ray runs it again if its worker dies."""
-    try:
+    with needing("ray", "The setting cluster"):
         import ray
-    except ModuleNotFoundError:
-        raise InputError("cluster needs Ray. In resgat's source folder, run: pip install '.[ray]'") from None
     joined = not ray.is_initialized()
     if joined:
         try:

@@ -48,7 +48,11 @@ def preset_text(name: str) -> str:
     """A preset with every setting written out."""
     if name not in PRESETS:
         raise InputError(f"'{name}' is not a preset. {suggest(name, PRESETS)}")
-    return PRESETS[name].read_text().splitlines()[0] + "\n\n" + as_toml(_validate(Config, _read(name)[0], name))
+    return (
+        PRESETS[name].read_text(encoding="utf-8").splitlines()[0]
+        + "\n\n"
+        + as_toml(_validate(Config, _read(name)[0], name))
+    )
 
 
 def _gather(source: Source, data: str | Path | None, overrides: Sequence[str]) -> tuple[dict[str, Any], str]:

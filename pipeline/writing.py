@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from textwrap import wrap
 
 import tomli_w
+from pydantic.fields import FieldInfo
 
 from resgat.data.settings import Settings
 
@@ -17,21 +18,24 @@ def as_toml(config: Settings) -> str:
     return "\n".join(lines) + "\n"
 
 
+def meaning(field: FieldInfo) -> str:
+    choices = re.findall(r"'(\w+)'", "".join(re.findall(r"Literal\[(.*?)\]", str(field.annotation))))
+    return f"One of {', '.join(choices)}. " * bool(choices) + (field.description or "")
+
+
 def _entries(settings: Settings) -> Iterator[str]:
     values = settings.model_dump(mode="json")
     for name, field in type(settings).model_fields.items():
         if isinstance(getattr(settings, name), Settings):
             continue
-        choices = re.findall(r"'(\w+)'", "".join(re.findall(r"Literal\[(.*?)\]", str(field.annotation))))
-        meaning = f"One of {', '.join(choices)}. " * bool(choices) + (field.description or "")
-        yield from wrap(meaning, 110, initial_indent="# ", subsequent_indent="# ")
-        yield f"# {name} =" if values[name] is None else f"{name} = {_inline(values[name])}"
+        yield from wrap(meaning(field), 110, initial_indent="# ", subsequent_indent="# ")
+        yield f"# {name} =" if values[name] is None else f"{name} = {inline(values[name])}"
 
 
-def _inline(value: object) -> str:
+def inline(value: object) -> str:
     """tomli-w would give a table a header of its own, which would swallow the keys that follow it."""
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{_inline(key)} = {_inline(item)}" for key, item in value.items()) + "}"
+        return "{" + ", ".join(f"{inline(key)} = {inline(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
-        return "[" + ", ".join(map(_inline, value)) + "]"
+        return "[" + ", ".join(map(inline, value)) + "]"
     return tomli_w.dumps({"_": value}).removeprefix("_ = ").strip()

@@ -4,9 +4,19 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from resgat.data import SimulationSettings, build_panel, simulate
+import resgat
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+# numba's cache is not safe against two processes that compile one function at the same moment.
+if worker := os.environ.get("PYTEST_XDIST_WORKER"):
+    os.environ["NUMBA_CACHE_DIR"] = str(Path(os.environ.get("NUMBA_CACHE_DIR", "build"), "numba", worker).resolve())
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=int(os.environ.get("RESGAT_TEST_EXAMPLES", 40)),
+    database=None,
+)
 settings.load_profile("seeded")
 
 
@@ -17,12 +27,12 @@ def _in_a_scratch_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def market():
-    return simulate(SimulationSettings(stocks=40, days=330, seed=1)).data
+    return resgat.data.simulate(resgat.data.SimulationSettings(stocks=40, days=330, seed=1)).data
 
 
 @pytest.fixture(scope="session")
 def panel(market):
-    return build_panel(market)
+    return resgat.data.build_panel(market)
 
 
 @pytest.fixture(scope="session")

@@ -11,17 +11,13 @@ from resgat.allocation.rl.a3c import REWARD_SCALE
 from resgat.allocation.rl.environment import SingleAllocation
 from resgat.allocation.rl.policy import Policy, typical_holding
 from resgat.allocation.rl.state import Experience
-from resgat.data.errors import InputError
+from resgat.data.errors import needing
 
-try:
+with needing("stable-baselines3", "The learner 'ppo'"):
     from gymnasium.wrappers import TransformReward
     from stable_baselines3 import PPO
     from stable_baselines3.common.policies import MultiInputActorCriticPolicy
     from stable_baselines3.common.vec_env import DummyVecEnv
-except ModuleNotFoundError as error:
-    raise InputError(
-        "rl.learner = 'ppo' needs Stable-Baselines3. Install it with: pip install stable-baselines3"
-    ) from error
 
 
 class _Heads(nn.Module):

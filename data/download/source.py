@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import polars as pl
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt
 
-from resgat.data.errors import InputError
+from resgat.data.errors import InputError, needing
 
 T = TypeVar("T")
 ATTEMPTS, DEADLINE_SECONDS = 4, 60.0
@@ -68,12 +68,8 @@ class Source:
         pass
 
     def client(self) -> Any:
-        try:
+        with needing(self.name, "This source"):
             return import_module(self.name)
-        except ModuleNotFoundError as error:
-            raise InputError(
-                f"{error.name} is not installed. In resgat's source folder, run: pip install '.[{self.name}]'"
-            ) from None
 
     def ask(self, call: Callable[[], T], what: str) -> T:
         """Within the rate limit, and again after a growing pause if the reply is unreliable."""

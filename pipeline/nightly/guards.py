@@ -12,39 +12,47 @@ from resgat.factors.features import Features
 from resgat.pipeline.nightly.settings import NightlySettings
 from resgat.pipeline.nightly.status import Flags, NoOrders
 
-RECENT_DAYS, FEW_STOCKS = 5, 3
+FEW_STOCKS = 3
 VOLUME_RANGE, CAP_RANGE = (0.1, 20.0), (0.5, 2.0)
 REFERENCE_DAYS, LOST_COVERAGE = 120, 0.25
 IC_DAYS, IC_RANGE, IC_BACKTEST_DAYS = 20, (0.05, 0.95), 60
 
 
-def refusal(panel: Panel, day: int, settings: NightlySettings) -> NoOrders | None:
-    """Why this day's bars are not to be traded on, if they are not."""
-    recent, date = slice(max(day - RECENT_DAYS, 0), day), panel.dates[day]
-    peers, usual = panel.peers[day], int(panel.peers[recent].sum(axis=1).max(initial=0))
+def refusals(panel: Panel, nights: range, accepted: int, settings: NightlySettings) -> dict[int, NoOrders]:
+    """The nights whose bars are not to be traded on. Each is judged against the last that was, first `accepted`."""
+    found = {}
+    for day in nights:
+        if panel.dates[day].item() not in settings.accept and (refusal := _refusal(panel, day, accepted, settings)):
+            remedy = f" If the bars are right, add {panel.dates[day]} to nightly.accept."
+            found[day] = NoOrders(refusal.status, f"{refusal}{remedy}")
+        else:
+            accepted = day
+    return found
+
+
+def _refusal(panel: Panel, day: int, accepted: int, settings: NightlySettings) -> NoOrders | None:
+    date, then = panel.dates[[day, accepted]]
+    peers, usual = panel.peers[day], int(panel.peers[accepted].sum())
     if not peers.any() or usual - peers.sum() > max(FEW_STOCKS, settings.max_missing * usual):
-        return NoOrders(
-            "partial",
-            f"Only {peers.sum()} members have a bar on {date}, against {usual} lately. Complete the data; if the "
-            "others are really halted, raise nightly.max_missing.",
-        )
-    both = peers & panel.traded[day - 1]
+        return NoOrders("partial", f"{peers.sum()} members have a bar on {date}, and {usual} on {then}. Complete it.")
+    both = peers & panel.traded[day - 1] & panel.traded[accepted]
     same = (panel.close[day] == panel.close[day - 1]) & (panel.volume[day] == panel.volume[day - 1])
     if both.any() and same[both].mean() > 0.5:
         return NoOrders("stale", f"The bars of {date} repeat those of the day before. Download that day again.")
-    if (wrong := implausible_returns(panel, range(day, day + 1))[0] & panel.member[day]).any():
-        stock = int(wrong.argmax())
+    since = range(accepted + 1, day + 1)
+    if (wrong := implausible_returns(panel, since) & panel.member[since]).any():
+        when, stock = np.argwhere(wrong)[0]
         return NoOrders(
             "implausible",
-            f"{wrong.sum()} stocks moved more than they can on {date}, such as {panel.symbols[stock]} by "
-            f"{panel.returns[day, stock]:.0%}. Check their prices and adjustment.",
+            f"{panel.symbols[stock]} moved by {panel.returns[since[when], stock]:.0%} on {panel.dates[since[when]]}, "
+            "which is more than it can. Check its prices and adjustment.",
         )
     for name, values, (low, high) in (("volumes", panel.volume, VOLUME_RANGE), ("caps", panel.float_cap, CAP_RANGE)):
-        change = values[day, both] / values[day - 1, both]
+        change = values[day, both] / values[accepted, both]
         if np.isfinite(change).any() and not low < (middle := np.nanmedian(change)) < high:
             return NoOrders(
                 "implausible",
-                f"The {name} of {date} are {middle:.3g} times those of the day before. Check their units, and that "
+                f"The {name} of {date} are {middle:.3g} times those of {then}. Check their units, and that "
                 "the day had ended when they were saved.",
             )
     return None

@@ -22,7 +22,7 @@ from resgat.pipeline.nightly import guards, outputs
 from resgat.pipeline.nightly.orders import Ticket, desk_of, fill_on_paper, with_strangers, write_ticket
 from resgat.pipeline.nightly.signals import SCORE, Signals
 from resgat.pipeline.nightly.state import State, by_stock
-from resgat.pipeline.nightly.status import STATUS, Flags, Night
+from resgat.pipeline.nightly.status import STATUS, Flags, Night, NoOrders
 from resgat.reports.nightly import write_nightly_report
 
 PAPER = "paper"
@@ -41,6 +41,8 @@ class Issuer:
     """What every status says."""
     flags: Flags
     """The last night's own."""
+    refused: dict[int, NoOrders]
+    """Missed nights whose bars never came right."""
 
     def issue(
         self, signals: Signals, targets: np.ndarray, due: np.ndarray, nights: range, state: State, outbox: Path
@@ -49,45 +51,51 @@ class Issuer:
         config, panel, resumed = self.config, self.panel, PAPER in state.tables
         venue = self._venue(range(nights.start - resumed, nights.stop))
         desk = state.desk(PAPER, panel, config.trading.capital)
-        limits = by_stock(state.tables["limits"], "price", panel) if resumed else np.zeros(0)
+        limits = by_stock(state.tables["limits"], "to_close", panel) * venue.tape.close[0] if resumed else np.zeros(0)
         record = state.tables["paper_nav"].rows() if resumed else []
-        ic = signals.realised_ic(record[0][0] if record else panel.dates[nights.start].item())
+        ic = signals.realised_ic(
+            date.fromisoformat(state.values.setdefault("first_issued", str(panel.dates[nights.start])))
+        )
         growth = np.append(1.0, 1 + universe_returns(venue))
         for day, night in list(enumerate(venue.days))[resumed:]:
-            date, row = panel.dates[night].item(), night - signals.days.start
+            today, row = panel.dates[night].item(), night - signals.days.start
             if day:
                 fill_on_paper(venue, day, desk, limits)
             ticket = self._ticket(venue, day, desk, targets[row], bool(due[row]))
-            record.append((date, ticket.value, (record[-1][2] if record else 1.0) * float(growth[day])))
-            limits, known = ticket.limits, ic.filter(pl.col("known") <= date)
+            record.append((today, ticket.value, (record[-1][2] if record else 1.0) * float(growth[day])))
+            limits, known = ticket.limits, ic.filter(pl.col("known") <= today)
             status: dict[str, Any] = self.about | {
-                "next_session": str(self.calendar.after(date)),
+                "next_session": str(self.calendar.after(today)),
                 "rebalance": bool(due[row]),
             }
             status |= {"retrained": night in signals.retrained, "ic": guards.ic_summary(known)}
-            (folder := outbox / str(date)).mkdir(parents=True)
-            if refused := guards.refusal(panel, night, config.nightly):  # A missed night whose bars never came whole.
+            (folder := outbox / str(today)).mkdir(parents=True)
+            if refused := self.refused.get(night):
                 desk.orders[:] = 0.0
-                outputs.write_status(folder / STATUS, Night(date, refused.status, str(refused)).stored())
+                outputs.write_status(folder / STATUS, Night(today, refused.status, str(refused)).stored())
                 continue
             scores = signals.of(SCORE, range(night, night + 1))[0]
             tables = outputs.signal_tables(venue, day, scores, targets[row], config.headline_name)
             tables |= {"ic": known.tail(500), PAPER: pl.DataFrame(record, ["date", "value", "universe"], orient="row")}
             for name, table in tables.items():
                 table.write_parquet(folder / f"{name}.parquet")
-            flags = guards.drift(signals.profile.filter(date=date), state.tables["usual"], config.nightly)
+            flags = guards.drift(signals.profile.filter(date=today), state.tables["usual"], config.nightly)
             flags |= guards.decay(status["ic"]) | self._calendar_flags(night)
             if night == nights[-1]:
                 self._finish(folder, venue, ticket, targets[row], status, flags | self.flags)
             else:
                 late = {"late": Note("This night was caught up later. Its orders are for the record only.")}
-                self._write(folder, date, ticket, status | {"account": PAPER}, flags | late)
+                self._write(folder, today, ticket, status | {"account": PAPER}, flags | late)
         state.keep_desk(PAPER, desk, panel)
-        state.tables["limits"] = pl.DataFrame({"symbol": panel.symbols, "price": limits}).filter(desk.orders != 0)
+        state.tables["limits"] = pl.DataFrame(
+            {"symbol": panel.symbols, "to_close": limits / panel.last_close[-1]}
+        ).filter(desk.orders != 0)
         state.tables["paper_nav"] = pl.DataFrame(record, ["date", "value", "universe"], orient="row")
 
     def reissue(self, folder: Path, draft: Path) -> None:
         """The issued targets of the panel's last day, as orders for the user's holdings."""
+        if not (folder / "report.pdf").exists():
+            raise InputError(f"{folder} is older than nightly.keep_reports. To replay that night, give another --out.")
         shutil.copytree(folder, draft)
         status, weights = outputs.read_status(folder), pl.read_parquet(folder / "weights.parquet", glob=False)
         flags = {name: Note.restored(note) for name, note in status["notes"].items() if name not in ACCOUNT_FLAGS}
@@ -109,8 +117,10 @@ class Issuer:
             assert paper
             return self._write(folder, date, paper, status | {"account": PAPER}, flags)
         desk, strangers = desk_of(holdings, venue)
-        if desk.book.shares.min() < 0 and not venue.market.shorts:
-            raise InputError(f"{holdings.source} has a negative holding, which this market does not allow. Correct it.")
+        if not venue.market.shorts and ((desk.book.shares < 0) | (desk.book.shares % 1 != 0)).any():
+            raise InputError(
+                f"{holdings.source} has a negative or fractional holding of an A-share. Give whole shares."
+            )
         ticket = self._ticket(venue, len(venue.days) - 1, desk, targets, status["rebalance"])
         if ticket.value <= 0:
             raise InputError(f"{holdings.source} holds no cash and no stock of the data. Add a row: CASH,1000000")

@@ -22,7 +22,7 @@ from resgat.data.panel import Panel, build_panel
 from resgat.data.reading import read_folder, symbols_in
 from resgat.models.catalogue import ENSEMBLE
 from resgat.models.splits import scored_days
-from resgat.pipeline.cache import Cache, key_of
+from resgat.pipeline.cache import Cache, file_key, key_of
 from resgat.pipeline.config import DECILES, NO_MODEL, Config
 from resgat.pipeline.inputs import data_key, require_room
 from resgat.pipeline.loading import Source, load_config
@@ -37,7 +37,7 @@ from resgat.pipeline.scoring import OwnModels
 
 # Settings on which neither the scores nor the targets depend.
 UNRELATED = {"data", "cache", "cache_gb", "cluster", "memory_gb", "simulation", "report", "nightly"}
-PAPER_STATE = [PAPER, "limits", "paper_nav"]
+PAPER_STATE = [PAPER, "limits", "paper_nav", "ic"]
 
 
 def run_nightly(
@@ -85,7 +85,9 @@ class _Job:
         self.own = {name: make for name, make in own.items() if name in config.models}
         self.session, self.live, self.now = day, day is None, calendars.now()
         self.draft, self.state = out / ROOT / DRAFT, recover(out)
-        self.fingerprint = key_of(config.model_dump(exclude=UNRELATED))
+        self.fingerprint = key_of(
+            config.model_dump(exclude=UNRELATED), config.network.edges and file_key(config.network.edges)
+        )
         self.matches = self.state.values.get("fingerprint") == self.fingerprint
         self.whole = False
         """Whether the panel has the whole history."""
@@ -108,7 +110,7 @@ class _Job:
         with stage("Data"):
             panel = self._panel(session)
         last = panel.dates[-1].item()
-        if last < session and calendar.is_closed(np.array([session], "datetime64[D]"))[0]:
+        if last < session and not calendar.is_open(session):
             return Night(session, "holiday", f"The exchange was closed on {session}.")
         if last < session and session > calendar.last_day:
             raise NoOrders(
@@ -118,20 +120,18 @@ class _Job:
             )
         if last < session:
             raise NoOrders("stale", f"The data ends on {last}, before the session of {session}. Update it.")
-        if refusal := guards.refusal(panel, len(panel.dates) - 1, self.config.nightly):
-            raise refusal
         self._advance(panel, replay)
         return self._result(folder)
 
     def _advance(self, panel: Panel, replay: bool) -> None:
         config, state, session = self.config, self.state, panel.dates[-1].item()
+        setting_up, nights = not state.last, self._nights(panel)
+        refused = self._refusals(panel, nights)
+        tested = self._tested(panel) if self.whole else range(0)
+        days = tested if setting_up else nights
+        nights = range(max(nights.start, days.start), days.stop)
         scratch, commitment = self.draft / "scratch", self.draft / "state"
         scratch.mkdir(parents=True)
-        setting_up = not state.last
-        tested = self._tested(panel) if self.whole else range(0)
-        days = tested if setting_up else range(_after(panel, state.values["last"]), len(panel.dates))
-        first_night = _after(panel, state.tables["paper_nav"]["date"][-1]) if PAPER in state.tables else days[-1]
-        nights = range(max(first_night, days.start), days.stop)
         signals, unscored = Signals(config, panel, days, state), days
         if self.whole:  # Setting up shares the backtest's cache. A later fold is of no use to anything else.
             cache = Cache(config.cache if setting_up else scratch)
@@ -141,24 +141,45 @@ class _Job:
         with stage("Scores"):
             signals.score(unscored, nights)
         with stage("Orders"):
-            targets, due = Strategy(config, signals, state, scratch).run()
-            self._issuer(panel, replay).issue(signals, targets, due, nights, state, commitment / OUTBOX)
+            targets, due = Strategy(config, signals, state, scratch).run(refused)
+            self._issuer(panel, replay, refused).issue(signals, targets, due, nights, state, commitment / OUTBOX)
         signals.remember()
         state.values |= {"fingerprint": self.fingerprint, "last": str(session)}
-        state.values |= {"elapsed": state.values.get("elapsed", 0) + len(days), "capital": config.trading.capital}
+        state.values |= {"capital": config.trading.capital}
         state.values |= {"market": market_for(panel, config.trading).name}
         if replay:
             flush(commitment)
             publish(commitment / OUTBOX / str(session), self.out)
         else:
             commit(state, commitment, self.out)
-        outputs.prune(self.out, config.nightly.keep_reports)
+        outputs.prune(self.out, config.nightly.keep_reports, str(session))
         if setting_up:
             cache.prune(config.cache_gb)
 
+    def _nights(self, panel: Panel) -> range:
+        """Those since the paper account's last, or else tonight."""
+        last = self.state.values.get(PAPER, {}).get("date")
+        return range(_after(panel, last) if last else len(panel.dates) - 1, len(panel.dates))
+
+    def _refusals(self, panel: Panel, nights: range) -> dict[int, NoOrders]:
+        """Those of the missed nights. Tonight's is raised."""
+        settings, paper = self.config.nightly, self.state.tables.get(PAPER)
+        if panel.is_adjusted.any() and market_for(panel, self.config.trading).limits:
+            raise InputError("Orders for A-shares need prices as traded. Import unadjusted bars with their factors.")
+        refused = guards.refusals(panel, nights, max(nights.start - 1, 0), settings)
+        if nights[-1] in refused:
+            raise refused[nights[-1]]
+        gone = set() if paper is None else set(paper.filter(pl.col("shares") != 0)["symbol"]) - set(panel.symbols)
+        if gone and self.session not in settings.accept:
+            remedy = f"Restore its bars, or add {self.session} to nightly.accept to write it off."
+            raise NoOrders("partial", f"The paper account holds {min(gone)}, which has left the data. {remedy}")
+        return refused
+
     def _again(self, folder: Path) -> Night:
         """Nothing issued is worked out anew. Only orders for the user's holdings can be."""
-        status = outputs.read_status(folder)
+        status, today = outputs.read_status(folder), self.calendar.today(self.now)
+        if self.live and not self.holdings and not self.calendar.is_open(today):
+            return Night(today, "holiday", f"The exchange is closed on {today}. The orders of {self.session} stand.")
         if status["config_hash"] != self.fingerprint:
             raise InputError(
                 f"{folder} was issued under another config, and is never rewritten. The new one applies from the next "
@@ -172,12 +193,7 @@ class _Job:
             if panel.dates[-1].item() != self.session:
                 raise NoOrders("stale", f"The data has no bars for {self.session} any more. Restore them.")
             self.draft.mkdir(parents=True)
-            self._issuer(panel, status["replay"]).reissue(folder, self.draft / folder.name)
-        elif (
-            self.live
-            and self.calendar.is_closed(np.array([today := self.calendar.today(self.now)], "datetime64[D]"))[0]
-        ):
-            return Night(today, "holiday", f"The exchange is closed on {today}. The orders of {self.session} stand.")
+            self._issuer(panel, status["replay"], {}).reissue(folder, self.draft / folder.name)
         return self._result(folder)
 
     def _panel(self, session: date) -> Panel:
@@ -218,27 +234,34 @@ class _Job:
         dates = np.append(panel.dates, np.datetime64(self.calendar.after(panel.dates[-1].item())))
         split = self.config.split.changed(test_start=self.state.values.get("first_fill", self.config.split.test_start))
         start = scored_days(dates, panel.first_day, split).start
-        self.state.values["first_fill"] = str(dates[start + 1])
+        self.state.values |= {"first_fill": str(dates[start + 1]), "first_score": start}
         return range(start, len(panel.dates))
 
     def _start_over(self, keep_paper: bool) -> None:
         """The paper account outlives a change of strategy, as a real one would, but not a change of its capital."""
         same_account = self.state.values.get("capital") == self.config.trading.capital
         self.state = self.state.only(*PAPER_STATE) if keep_paper and same_account else State()
+        if "ic" in self.state.tables:  # What was issued keeps its record.
+            self.state.tables["ic"] = self.state.tables["ic"].filter("issued")
 
-    def _issuer(self, panel: Panel, replay: bool) -> Issuer:
-        flags: Flags = {}
-        session = panel.dates[-1].item()
-        if self.live and self.now > self.calendar.opens(following := self.calendar.after(session)):
-            flags["late"] = Note("The session of {date} has already opened.", date=following)
+    def _issuer(self, panel: Panel, replay: bool, refused: dict[int, NoOrders]) -> Issuer:
+        flags, session = self._lateness(), panel.dates[-1].item()
         if self.live and self.holdings and self.holdings.saved and self.holdings.saved < self.calendar.opens(session):
             flags["old_holdings"] = Note("The holdings were saved before the session of {date}.", date=session)
+        if panel.is_adjusted.any():
+            flags["adjusted"] = Note("The prices are adjusted. They are right only if adjusted to the latest day.")
         about = {"portfolio": self.config.headline_name, "config_hash": self.fingerprint, "replay": replay}
-        return Issuer(self.config, panel, self.calendar, self.holdings, about, flags)
+        return Issuer(self.config, panel, self.calendar, self.holdings, about, flags, refused)
+
+    def _lateness(self) -> Flags:
+        assert self.session
+        late = self.live and self.now > self.calendar.opens(following := self.calendar.after(self.session))
+        return {"late": Note("The session of {date} has already opened.", date=following)} if late else {}
 
     def _result(self, folder: Path) -> Night:
         status = outputs.read_status(folder)
-        return Night(self.session, "ok", status["message"], folder, status["flags"], self.config.nightly.fail_on_flags)
+        flags = status["flags"] | self._lateness()
+        return Night(self.session, "ok", status["message"], folder, flags, self.config.nightly.fail_on_flags)
 
     def _fetch(self) -> None:
         from resgat.data.download.job import fetch

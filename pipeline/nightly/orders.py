@@ -12,6 +12,8 @@ from resgat.data.holdings import Holdings
 from resgat.data.symbols import spelt_as
 
 NO_DATA, BELOW_LOT = "no_data", "below_lot"
+MAX_IDLE, MAX_ASTRAY = 0.05, 0.25
+"""As shares of the account. Between rebalances, prices alone seldom take it so far from its targets."""
 
 
 class Ticket(NamedTuple):
@@ -40,10 +42,13 @@ def desk_of(holdings: Holdings, venue: Venue) -> tuple[Desk, pl.DataFrame]:
 def write_ticket(
     venue: Venue, day: int, desk: Desk, targets: np.ndarray, due: bool, band: float, next_session: np.datetime64
 ) -> Ticket:
-    """It leaves the orders on the desk. An account without any stock buys in at once, rebalance or not."""
+    """It leaves the orders on the desk. An account that has missed a rebalance makes up for it."""
     panel, tape, book, close = venue.panel, venue.tape, desk.book, venue.tape.close[day]
     terms = venue.terms._replace(whole_lots=True, slippage=0.0, impact=0.0)
-    rebalance, halted = due or not book.shares.any(), ~panel.traded[venue.days[day]]
+    value, names = ledger.net_value(tape, day, book), panel.names_on(venue.days[day])
+    weights = ledger.position_values(book.shares, close, tape.written_down[day]) / (value if value > 0 else np.inf)
+    idle, astray = np.abs(targets).sum() - np.abs(weights[targets != 0]).sum(), np.abs(weights - targets).sum()
+    rebalance, halted = due or idle > MAX_IDLE or astray > MAX_ASTRAY, ~panel.traded[venue.days[day]]
     wanted = ledger.size_orders(tape, terms, day, book, targets, rebalance)
     upper, lower = tomorrows_limits(venue, day, next_session)
     dearest = np.fmin(
@@ -59,8 +64,6 @@ def write_ticket(
     ledger.step(_at_prices(tape, day, np.where(halted, np.nan, limits)), terms, 1, trial.book, wanted, trial.journal)
     desk.standing, desk.orders = targets, trial.journal.filled.copy()
 
-    value, names = ledger.net_value(tape, day, book), panel.names_on(venue.days[day])
-    positions = ledger.position_values(book.shares, close, tape.written_down[day])
     reasons = np.array([*ledger.REASONS, ""], object)[trial.journal.reason]
     reasons[(wanted == 0) & (book.shares == 0) & (targets != 0) & tape.member[day] & rebalance] = BELOW_LOT
     reasons[(reasons == "cash") & (desk.orders != 0)] = ""  # Nearly every purchase is trimmed a little.
@@ -74,7 +77,7 @@ def write_ticket(
             "limit_price": limits,
             "value": (np.abs(desk.orders) * close).round(2),
             "held": book.shares,
-            "weight": positions / (value if value > 0 else np.inf),
+            "weight": weights,
             "target_weight": targets,
             "limit_up": upper,
             "limit_down": lower,

@@ -18,7 +18,6 @@ from resgat.pipeline.nightly.orders import Ticket
 from resgat.pipeline.nightly.state import flush
 from resgat.pipeline.nightly.status import STATUS
 
-RECORD = ["scores.parquet", "weights.parquet"]
 FOR_THE_REPORT = ["report.pdf", "paper.parquet", "ic.parquet", "exposures.parquet"]
 NIGHTS = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
 
@@ -28,7 +27,7 @@ def read_status(folder: Path) -> dict[str, Any]:
 
 
 def is_issued(folder: Path) -> bool:
-    return (folder / RECORD[0]).exists()
+    return (folder / "scores.parquet").exists()
 
 
 def write_status(file: Path, status: dict[str, Any]) -> None:
@@ -78,9 +77,9 @@ def replace_orders(draft: Path, folder: Path) -> None:
         (draft / name).replace(folder / name)
 
 
-def prune(out: Path, keep: int) -> None:
+def prune(out: Path, keep: int, spared: str) -> None:
     for folder in sorted(out.glob(NIGHTS))[:-keep]:
-        for name in FOR_THE_REPORT:
+        for name in FOR_THE_REPORT if folder.name != spared else []:
             (folder / name).unlink(missing_ok=True)
 
 

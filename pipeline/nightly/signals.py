@@ -48,6 +48,7 @@ class Signals:
             known = day >= self.span.start
             for name, values in self.history.items():
                 values[day[known] - self.span.start, stock[known]] = rows[name].to_numpy()[known]
+        self.elapsed = panel.offset + days.start - state.values["first_score"]
         self.retrained: list[int] = []
         self.fitted: dict[str, Path] = {}
         self.profile = pl.DataFrame()
@@ -129,7 +130,7 @@ class Signals:
         if "stack" in values:
             stack.gram, stack.moment, stack.days = *map(np.array, values["stack"][:2]), values["stack"][2]
         returns = label_returns(self.panel.part(self.span), config)
-        for elapsed, day in enumerate(self.days, values.get("elapsed", 0)):
+        for elapsed, day in enumerate(self.days, self.elapsed):
             row = day - self.span.start
             if min(elapsed, row) >= reach:
                 stack.learn([self.history[name][row - reach] for name in self.trained], returns[row - reach])

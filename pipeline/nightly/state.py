@@ -43,13 +43,18 @@ class State:
         if name in self.tables:
             for column, values in _columns(desk).items():
                 values[:] = by_stock(self.tables[name], column, panel)
-            desk.book.cash[:] = self.values[name]
+            # Adjusted prices are restated after a split, and the shares that were counted in them must follow.
+            day = np.searchsorted(panel.dates, np.datetime64(self.values[name]["date"]), side="right") - 1
+            restated = by_stock(self.tables[name], "close", panel, np.nan) / panel.last_close[day]
+            for values in (desk.book.shares, desk.orders):
+                values *= np.where(panel.is_adjusted & (restated > 0), restated, 1.0)
+            desk.book.cash[:] = self.values[name]["cash"]
         return desk
 
     def keep_desk(self, name: str, desk: Desk, panel: Panel) -> None:
-        rows = pl.DataFrame({"symbol": panel.symbols} | _columns(desk))
-        self.tables[name] = rows.filter(pl.any_horizontal(pl.exclude("symbol") != 0))
-        self.values[name] = desk.book.cash.tolist()
+        rows = pl.DataFrame({"symbol": panel.symbols, "close": panel.last_close[-1]} | _columns(desk))
+        self.tables[name] = rows.filter(pl.any_horizontal(pl.exclude("symbol", "close") != 0))
+        self.values[name] = {"date": str(panel.dates[-1]), "cash": desk.book.cash.tolist()}
 
 
 def by_stock(table: pl.DataFrame, column: str, panel: Panel, absent: float = 0.0) -> np.ndarray:

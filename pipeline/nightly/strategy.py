@@ -1,5 +1,6 @@
 """The backtest's own account, carried on over the new days. Its targets are what is issued."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -25,11 +26,12 @@ class Strategy:
         self.venue = open_venue(signals.panel, days, config.trading, config.costs)
         self.scores = signals.of(SCORE, days)
 
-    def run(self) -> tuple[np.ndarray, np.ndarray]:
-        """The standing targets after each new day's close, and whether that day was a rebalance."""
+    def run(self, refused: Collection[int]) -> tuple[np.ndarray, np.ndarray]:
+        """The standing targets after each new close, and whether it was a rebalance, as no `refused` day is."""
         config, values, venue = self.config, self.state.values, self.venue
-        periods = periods_of(venue, values.get("elapsed", 0) - self.resumed)
-        due = rebalance_days(venue, self.scores, periods) & (periods != values.get("period"))
+        periods = periods_of(venue, self.signals.elapsed - self.resumed)
+        usable = np.where(np.isin(venue.days, list(refused))[:, None], np.nan, self.scores)
+        due = rebalance_days(venue, usable, periods) & (periods != values.get("period"))
         due[: self.resumed] = False
         values["period"] = int(periods[due][-1]) if due.any() else values.get("period")
         rule = config.rl.start if RL in config.allocators else config.allocators[0]

@@ -42,7 +42,7 @@ def keep_window(state: State, data: MarketData, panel: Panel, config: Config) ->
     state.tables["earlier"] = earlier.with_columns(
         _base=np.where(factor / base == adjustment, base, factor / adjustment)
     )
-    state.tables["probe"] = _probe(data.bars, first)
+    state.tables["probe"] = _probe(data.bars, first, earlier["symbol"])
     state.values["window"] = {"first": str(first), "offset": start - 1, "days": len(panel.dates) - start}
 
 
@@ -58,13 +58,15 @@ def read_window(state: State, folder: Path, last: date) -> Panel | None:
     if data.bars.columns != earlier.drop("_base").columns:
         return None
     try:
-        assert_frame_equal(_probe(data.bars, first), state.tables["probe"], rel_tol=1e-9, abs_tol=0)
+        assert_frame_equal(_probe(data.bars, first, earlier["symbol"]), state.tables["probe"], rel_tol=1e-9, abs_tol=0)
     except AssertionError:
         return None
     whole = MarketData(pl.concat([earlier.drop("_base"), data.bars]), data.members, data.benchmark, data.extras)
     return build_panel(whole, dict(earlier.select("symbol", "_base").rows()), window["offset"])
 
 
-def _probe(bars: pl.DataFrame, day: date) -> pl.DataFrame:
-    """The first day's prices. Restated factors or an added stock show in them."""
-    return bars.filter(date=day).select("symbol", pl.col("^(close|adj_factor)$"))
+def _probe(bars: pl.DataFrame, first: date, older: pl.Series) -> pl.DataFrame:
+    """Where each stock's bars meet its earlier row. Restated factors, or an added stock, show there."""
+    rows = bars.filter(pl.col("date") >= first).unique("symbol", keep="first")
+    rows = rows.filter(pl.col("symbol").is_in(older.implode()) | (pl.col("date") == first))
+    return rows.select("symbol", "date", pl.col("^(close|adj_factor)$")).sort("symbol")

@@ -26,6 +26,7 @@ def read(tmp_path, text, encoding="utf-8", cash=None):
             "人民币: 余额:9000  可用:5000.5\n---\n证券代码  名称  证券数量\n000001  某某  1200\n",
             "gbk",
         ),
+        ("Available cash: 5 000.50\nNon-cash: 777777\nsymbol,shares\n000001,1200\n", "utf-8"),
         ("代码,股数\n000001,1200股\n现金,5000.5\n", "utf-16"),
     ],
 )
@@ -43,6 +44,11 @@ def test_a_file_as_people_and_brokers_save_it(tmp_path, text, encoding):
         ("symbol,shares\nCASH,1\nCNY,2\n", "Leave one amount"),
         ("symbol,shares\nCASH,-1\n", "0 or more"),
         ("代码,数量(手)\n000001,12\n", "counts in lots"),
+        ("date,symbol,shares\n2024-01-02,A,1\n2024-01-03,A,1\n", "not one day's holdings"),
+        ("symbol,side,quantity\nA,Short,50\n", "shorts negative"),
+        ("人民币 可用:50000\n港币 可用:300\n代码,股数\n000001,100\n", "Leave one amount"),
+        ("可用资金:5.2万\n代码,股数\n000001,100\n", "is not a number"),
+        ("symbol,shares,value\nCASH,100,7000\n", "the stock CASH"),
     ],
 )
 def test_a_doubtful_file_is_refused(tmp_path, text, message):

@@ -167,6 +167,7 @@ def test_a_correction_or_another_config_never_rewrites_the_record(market, data):
     with pytest.raises(InputError, match="another config"):
         night(FRIDAY, models=["ic_blend"])
     night(TUESDAY, models=["ic_blend"])
+    assert pl.read_parquet(f"out/{TUESDAY}/ic.parquet").filter("issued").is_empty()
     night(TUESDAY, out="fresh", models=["ic_blend"])
     for name in ("scores", "weights"):
         assert_frame_equal(issued(name).filter(date=TUESDAY), issued(name, "fresh"))
@@ -210,6 +211,48 @@ def test_a_missed_night_that_stayed_partial_is_passed_without_orders(market, dat
     night(FRIDAY)
     rewrite(market.bars.filter((pl.col("date") != MONDAY) | (pl.col("symbol") < "3")))
     assert night(TUESDAY).status == "ok" and not Path(f"out/{MONDAY}/orders.csv").exists()
+
+
+def test_a_missed_weekly_rebalance_is_made_up_from_a_whole_day(market, data):
+    weekly = {"trading": {"rebalance": "weekly", "capital": 1e6}, "top": {"count": 8}}
+    night(date(2017, 3, 6), **weekly)
+    rewrite(market.bars.filter((pl.col("date") != MONDAY) | (pl.col("symbol") < "3")))
+    status = json.loads((night(TUESDAY, **weekly).folder / "status.json").read_bytes())
+    assert status["rebalance"] and issued("weights").filter(date=TUESDAY)["symbol"].max() > "3"
+    pl.read_csv(f"out/{TUESDAY}/holdings.csv").select("symbol", "held").write_csv("mine.csv")
+    status = json.loads(
+        (night(date(2017, 3, 15), holdings="mine.csv", cash=0.0, **weekly).folder / "status.json").read_bytes()
+    )
+    assert not status["rebalance"] and status["bought"] > 0.8 * status["sold"] > 0
+
+
+def test_bad_bars_stay_refused_however_long_they_last_until_they_are_accepted(market, data):
+    night(FRIDAY)
+    held, later, end = issued("weights")["symbol"][0], pl.col("date") >= MONDAY, date(2017, 3, 24)
+    split = pl.col(*PRICES, "amount") * pl.when(later, pl.col("symbol") == held).then(0.5).otherwise(1)
+    for status, bars in {
+        "partial": market.bars.filter(~later | (pl.col("symbol") < "3")),
+        "implausible": market.bars.with_columns(split).drop("pre_close"),
+    }.items():
+        rewrite(bars)
+        assert night(end).status == status
+    assert night(end, nightly={"accept": [MONDAY]}).status == "ok"
+    rewrite(bars.filter(pl.col("symbol") != pl.read_csv(f"out/{end}/holdings.csv")["symbol"][0]))
+    assert "has left the data" in night(date(2017, 3, 27)).message
+
+
+def test_restated_adjusted_prices_leave_the_paper_account_whole(market, data):
+    us = {"trading": {"market": "us"}}
+    rewrite(bars := market.bars.with_columns(is_adjusted=True))
+    with pytest.raises(InputError, match="prices as traded"):
+        night(FRIDAY)
+    assert "adjusted" in night(date(2017, 3, 9), **us).flags and night(FRIDAY, **us).status == "ok"
+    shutil.copytree("out", "other")
+    night(MONDAY, **us)
+    rewrite(bars.with_columns(pl.col(*PRICES, "pre_close") / 2, pl.col("volume") * 2))
+    night(MONDAY, out="other", **us)
+    values = [json.loads(Path(f"{out}/{MONDAY}/status.json").read_bytes())["value"] for out in ("out", "other")]
+    assert values[0] == pytest.approx(values[1], rel=1e-3)
 
 
 def test_the_exchanges_clock_and_calendar(data, monkeypatch):
