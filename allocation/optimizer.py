@@ -23,6 +23,7 @@ class OptimizerSettings(Settings):
     horizon: int = Field(20, ge=1, le=250)
     """Days over which return and risk are set against the cost of trading."""
     risk_aversion: float = Field(10.0, gt=0)
+    """On active variance."""
     cost_multiple: float = Field(1.0, ge=0)
     """On the cost of replacing one holding by another."""
     max_active_weight: float = Field(0.015, gt=0, le=1)

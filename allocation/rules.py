@@ -32,6 +32,7 @@ class BufferSettings(PickSettings):
 
 class DropoutSettings(Settings):
     count: int = Field(50, ge=1)
+    """Stocks to hold."""
     swaps: int = Field(5, ge=1)
     """The most holdings replaced on one day."""
 

@@ -14,11 +14,13 @@ class TradingSettings(Settings):
     market: Literal["auto", "cn", "us"] = "auto"
     """`auto` tells it from the symbols."""
     capital: Money = 1e8
+    """The account's value at the start."""
     fill: Literal["open", "vwap", "close", "same_close"] = "open"
     """The next day's price. `same_close`, the close that made the score, cannot be had: it reproduces studies."""
     rebalance: Annotated[int, Field(ge=1)] | Literal["weekly", "monthly"] = 1
     """Every so many days, or at the first close of each week or month."""
     price_limits: bool = True
+    """Whether a price at its daily limit blocks the order."""
     volume_share: float = Field(0.1, ge=0)
     """The most that a day's order may take of the 20-day mean volume. 0 is no cap."""
     write_down_days: int = Field(120, ge=1)
@@ -29,9 +31,11 @@ class TradingSettings(Settings):
 
 class CostSettings(Settings):
     commission_bp: BasisPoints = 3.0
+    """On each side."""
     min_commission: float | None = Field(None, ge=0)
     """For each order. Unset: the market's, which is 5 yuan for A-shares."""
     slippage_bp: BasisPoints = 5.0
+    """On each side."""
     duties: bool = True
     """The market's stamp duty and transfer fee."""
     impact: float = Field(0.0, ge=0, le=10)

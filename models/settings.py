@@ -20,9 +20,11 @@ class NetworkSettings(Settings):
     neighbours: Count = 10
     """For `correlation`: how many stocks each one listens to."""
     correlation_days: int = Field(120, ge=5, le=2520)
+    """For `correlation`: the trailing days that are compared."""
     edges: Path | None = None
     """For `edges`: a file of `source, target, start, end`."""
     heads: Count = 4
+    """Of the attention layer, each with `head_size` outputs."""
     head_size: Count = 16
     hidden: list[Count] = Field([128, 32], min_length=1)
     """Layer widths of the MLP and of ResGAT's own branch. The last is also the size of a GRU or LSTM."""
@@ -34,6 +36,7 @@ class NetworkSettings(Settings):
     loss: Literal["mse", "ic"] = "mse"
     learning_rate: float = Field(0.002, gt=0)
     batch_days: Count = 4
+    """Days in each training step."""
     epochs: Count = 4
     patience: Count = 2
     """Epochs without a better validation loss before training stops."""
@@ -49,10 +52,12 @@ class NetworkSettings(Settings):
 class TreeSettings(Settings):
     rounds: Count = 100
     patience: Count = 30
+    """Rounds without a better validation loss before training stops."""
     learning_rate: float = Field(0.1, gt=0)
     depth: int = Field(5, ge=1, le=16)
     min_leaf_rows: Count = 200
     feature_share: Share = 0.2
+    """Of the factors, offered to each tree."""
     day_step: Count = 3
     """Train on one day in this many. Labels that overlap make the days between nearly redundant."""
     l2: float = Field(100.0, ge=0)
@@ -67,6 +72,7 @@ class LightGBMSettings(TreeSettings):
     learning_rate: float = Field(0.05, gt=0)
     depth: int = Field(6, ge=1, le=16)
     feature_share: Share = 0.1
+    """Of the factors, offered to each tree."""
     extra_trees: bool = True
     """Try one random threshold for each factor, which fits less of the noise."""
 
@@ -111,6 +117,7 @@ class TuningSettings(Settings):
     trials: Count = 20
     """For Optuna."""
     folds: Count = 2
+    """Spans of `fold_days` before the test, on which each variant is judged."""
     fold_days: Count = 120
 
     @model_validator(mode="after")

@@ -22,11 +22,13 @@ class SplitSettings(Settings):
     """Unset: the first day of the membership table."""
     scheme: Literal["rolling", "expanding", "fixed"] = "rolling"
     retrain_months: int = Field(3, ge=1)
+    """Counted from the month of `test_start`."""
     window_days: int = Field(750, ge=2 * MIN_TRAIN_DAYS)
     """For `rolling`: the most days that training and validation span together."""
     valid_days: int = Field(0, ge=0)
     """The latest days, held out for early stopping; at most a quarter of the span. 0 trains on all, to the end."""
     history_days: int = Field(480, ge=2 * MIN_TRAIN_DAYS)
+    """The trading days that must precede the test, if `test_start` is unset."""
 
     @model_validator(mode="after")
     def _ordered(self) -> "SplitSettings":

@@ -37,6 +37,7 @@ DECILES = [f"D{layer + 1}" for layer in range(LAYERS)]
 
 class Config(Settings):
     seed: int = Field(0, ge=0, lt=2**31)
+    """Of the models and the RL learners."""
     data: Path | None = None
     """A data folder. Unset: the simulated market."""
     scores: Path | None = None
@@ -50,6 +51,7 @@ class Config(Settings):
     draw_sectors: list[str] = []
     """Trade only one stock from each of these sectors, drawn by `seed` among the members on `split.train_start`."""
     cache: Path = Path("runs/.cache")
+    """Where finished stages are kept."""
     cache_gb: float = Field(10.0, ge=0)
     """Past this size, the entries that have gone longest unused are deleted."""
     cluster: str | None = None

@@ -29,6 +29,7 @@ class RLSettings(Settings):
 
     features: Literal["scores", "technical"] = "scores"
     lookback: int = Field(3, ge=1, le=60)
+    """Days of features that the policy reads."""
     lstm_size: int = Field(15, ge=1)
     dense_size: int = Field(32, ge=1)
     sparse_atoms: int = Field(0, ge=0, le=24)
@@ -39,6 +40,7 @@ class RLSettings(Settings):
     episodes: int = Field(2, ge=1)
     """Side by side in each update."""
     rollout_days: int = Field(32, ge=2)
+    """The length of an episode."""
     learning_rate: float = Field(0.01, gt=0)
     exploration: float = Field(1.0, gt=0)
     """For A3C and PPO: the Gaussian's deviation, in units of a typical holding."""
@@ -54,8 +56,10 @@ class RLSettings(Settings):
     min_days: int = Field(200, ge=20)
     """With fewer days of scores behind it, a fold follows the starting rule."""
     window_days: int = Field(750, ge=20)
+    """The most days that a fold learns from."""
     retrain_months: int = Field(12, ge=1)
     checkpoints: int = Field(4, ge=1)
+    """How often in a fold's training the policy is judged on validation days."""
     min_t: float = 0.5
     """The t-statistic by which the best checkpoint must beat the starting rule in validation, to replace it."""
 

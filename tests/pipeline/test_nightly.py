@@ -124,21 +124,23 @@ def test_the_eve_of_the_test_with_a_model_of_ones_own_and_without_the_future(mar
 
 
 def test_paper_orders_are_whole_lots_that_the_cash_covers_and_are_filled(data, panel):
-    night(FRIDAY, trading={"capital": 2e5}, top={"count": 8})
+    small = {"trading": {"capital": 2e5}, "top": {"count": 8}, "nightly": {"price_band": 0.002}}
+    night(FRIDAY, **small)
     orders = pl.read_csv(f"out/{FRIDAY}/orders.csv")
     assert Path(f"out/{FRIDAY}/orders.csv").read_bytes().startswith(b"\xef\xbb\xbfsymbol,name,side,shares,")
     assert set(orders["side"]) == {"buy"} and (orders["shares"] % 100 == 0).all()
     assert 1.9e5 < (orders["shares"] * orders["limit_price"] * 1.0003).sum() <= 2e5
     assert orders["limit_price"].is_between(orders["reference_price"], orders["limit_up"]).all()
-    night(MONDAY, trading={"capital": 2e5}, top={"count": 8})
+    night(MONDAY, **small)
     opens = dict(zip(panel.symbols, panel.open[panel.dates == np.datetime64(MONDAY)][0], strict=True))
     filled = {s: n for s, n, limit in orders.select("symbol", "shares", "limit_price").rows() if opens[s] <= limit}
     assert dict(pl.read_csv(f"out/{MONDAY}/holdings.csv").select("symbol", "held").rows()) == filled
+    assert 0 < len(filled) < orders.height
 
 
 def test_real_holdings_with_a_halt_an_odd_lot_and_a_stranger(market, data):
     night(FRIDAY)
-    kept, others = issued("weights")["symbol"], issued("scores").sort("score")["symbol"]
+    others = issued("scores").sort("score")["symbol"]
     halted, odd = others[:2]
     named = market.bars.with_columns(name=pl.lit("=1+1"))
     rewrite(named.filter(~((pl.col("symbol") == halted) & (pl.col("date") == MONDAY))))
@@ -150,7 +152,7 @@ def test_real_holdings_with_a_halt_an_odd_lot_and_a_stranger(market, data):
     paper = Path(f"out/{MONDAY}/orders.csv").read_bytes()
     result = night(MONDAY, holdings="mine.txt")
     orders, blocked = (pl.read_csv(result.folder / f"{name}.csv") for name in ("orders", "blocked"))
-    assert orders.row(0)[:4] == (odd, "'=1+1", "sell", 150) and kept.len()
+    assert orders.row(0)[:4] == (odd, "'=1+1", "sell", 150)
     assert dict(blocked.select("symbol", "reason").rows()).items() >= {halted: "suspended", "510300": "no_data"}.items()
     spent = (orders["shares"] * orders["limit_price"] * orders["side"].replace_strict({"buy": 1, "sell": -1})).sum()
     assert 45_000 < spent < 50_000 and "unknown_holdings" in result.flags
