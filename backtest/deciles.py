@@ -10,6 +10,7 @@ from resgat.data.arrays import kernel, tie_bounds
 from resgat.data.threads import cores, in_threads
 
 LAYERS = 10
+DECILES = [f"D{layer + 1}" for layer in range(LAYERS)]
 
 
 def deciles(venue: Venue, scores: np.ndarray) -> list[Portfolio]:

@@ -8,7 +8,7 @@ import numpy as np
 from resgat.data.arrays import previous
 from resgat.data.calendars import calendar_of
 from resgat.data.folder import LEVELS, UNLIMITED_BARS, MarketData
-from resgat.data.markets import CHINA, is_a_share
+from resgat.data.markets import CHINA, likely_market
 from resgat.data.notes import Note
 from resgat.data.panel import Panel, build_panel
 from resgat.data.reading import read_folder
@@ -79,8 +79,8 @@ def _survivorship(data: MarketData, panel: Panel) -> Iterator[Note]:
 
 
 def _coverage(panel: Panel) -> Iterator[Note]:
-    dates, chinese = panel.dates, is_a_share(panel.symbols[0])
-    sessions = calendar_of("cn" if chinese else "us").between(*dates[[0, -1]].tolist())
+    dates = panel.dates
+    sessions = calendar_of(likely_market(panel.symbols)).between(*dates[[0, -1]].tolist())
     if missing := sorted(set(sessions) - set(dates.tolist())):
         yield Note("{count} trading days have no bar at all, such as {date}.", count=len(missing), date=missing[0])
     members = (panel.member & (panel.days_missing < LONG_GAP_DAYS)).sum(axis=1)
@@ -104,7 +104,7 @@ def implausible_returns(panel: Panel, days: range) -> np.ndarray:
     start = max(days.start - 1, 0)
     part, skipped = panel.part(range(start, days.stop)), days.start - start
     bars = panel.traded[:start].sum(axis=0) + part.traded.cumsum(axis=0, dtype=np.int32)
-    if is_a_share(panel.symbols[0]):
+    if likely_market(panel.symbols) == CHINA.name:
         unknown = np.full(len(panel.symbols), -1)
         limit = CHINA.limit_percents(part.dates, panel.symbols, np.zeros_like(part.member), unknown)[0]
         large = (limit > 0) & (np.abs(part.returns) > limit / 100 + LIMIT_SLACK + 0.01 / part.pre_close)

@@ -31,7 +31,7 @@ SHARES += ["持仓", "股数", "数量", "quantity", "qty", "position"]
 CASH = ["cash", "可用资金", "可用金额", "可用", "现金", "资金余额", "余额"]
 WORTH = ["value", "market_value", "current_value", "amount", "市值", "最新市值", "金额"]
 DATES, SIDES = ["date", "日期", "交易日期"], ["side", "direction", "方向", "买卖方向"]
-CASH_ROW = r"(?i)^\W*(cash|cash & cash investments|cash balance|现金|可用资金|资金|人民币|cny|rmb)\W*$"
+CASH_ROW = r"(?i)^\W*(cash|cash & cash investments|cash balance|现金|可用资金|资金|人民币|cny|rmb|usd)\W*$"
 LABELLED = r"([^\W\d][\w-]*?)\s*[:\uff1a ]\s*(-?\d(?:[\d,.]| \d{3}\b)*[万亿kKmM]?)"
 COLUMNS: Schema = {"symbol": pl.String, **dict.fromkeys(["shares", "cash", "worth"], pl.Float64)}
 
@@ -87,7 +87,7 @@ def read_holdings(path: str | Path | None, cash: float | None = None) -> Holding
         "give a symbol and its shares.",
     )
     if rows.filter(is_cash, (pl.col("shares") - pl.col("worth")).abs() > 1, pl.col("shares") != 0).height:
-        raise InputError(f"{source}: the row CASH has shares and another value, as the stock CASH would. Remove it.")
+        raise InputError(f"{source}: a row of cash has shares and another value, as the stock CASH would. Remove it.")
     if cash is None:
         cash = _cash(
             sheet, rows.filter(is_cash).select(pl.coalesce("cash", "worth", "shares")).to_series(), rows["cash"]

@@ -122,6 +122,11 @@ def is_a_share(symbol: str) -> bool:
     return bool(re.match(A_SHARE, symbol))
 
 
+def likely_market(symbols: Sequence[str]) -> str:
+    """That of most of the symbols, for checks that need a calendar or limits and must not refuse."""
+    return CHINA.name if 2 * sum(map(is_a_share, symbols)) > len(symbols) else UNITED_STATES.name
+
+
 def market_of(symbols: Sequence[str]) -> Market:
     """Tell the market from the symbols. Doubt is an error, since US rules would flatter A-shares."""
     others = [symbol for symbol in symbols if not is_a_share(symbol)]

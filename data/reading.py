@@ -24,7 +24,7 @@ from resgat.data.folder import (
     check_members,
     typed_bars,
 )
-from resgat.data.markets import A_SHARE
+from resgat.data.markets import likely_market
 from resgat.data.notes import Note
 from resgat.data.sheets import column_name, open_sheets
 from resgat.data.store import MANIFEST, read_manifest, table_files
@@ -36,6 +36,7 @@ from resgat.data.vendors.layouts import KNOWN, PLAIN, layout_of
 from resgat.data.vendors.qlib import is_qlib
 
 STRAY_SHARE, STRAY_DAYS = 0.5, 5
+QLIB_SCORES = {"datetime": "date", "instrument": "symbol"}
 
 
 def read_bars(
@@ -137,7 +138,7 @@ def without_stray_days(bars: pl.DataFrame, notes: list[Note]) -> pl.DataFrame:
     thin = days.filter(pl.col("len") < STRAY_SHARE * usual)["value"]
     if thin.is_empty():
         return bars
-    market = "cn" if bars["symbol"].head(1000).str.contains(A_SHARE).any() else "us"
+    market = likely_market(bars["symbol"].unique().to_list())
     stray = thin.filter(pl.Series(calendar_of(market).is_closed(thin.to_numpy())))
     if stray.is_empty():
         return bars
@@ -168,6 +169,12 @@ def files_of(path: Path) -> list[Path]:
 def read_scores(path: Path, symbols: list[str]) -> pl.DataFrame:
     """Someone else's signal: `date, symbol, score`."""
     schema: Schema = {**KEYS, "score": pl.Float64}
-    scores = conform(read_table(path, schema), schema, schema, str(path))
+    if path.suffix == ".pkl":
+        raise InputError(f"{path} is a pickle, which can run code. Export it: pandas.read_pickle(...).to_csv(...)")
+    table = read_table(path, [*schema, *QLIB_SCORES])
+    table = table.rename(
+        {theirs: ours for theirs, ours in QLIB_SCORES.items() if ours not in table.columns}, strict=False
+    )
+    scores = conform(table, schema, schema, str(path))
     scores = scores.with_columns(spelt_as(scores["symbol"], symbols))
     return one_row_each(scores, [*KEYS], str(path)).filter(pl.col("score").is_finite())

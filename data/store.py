@@ -1,7 +1,9 @@
 """A data folder on disk: which files it has, and how it is changed whole or not at all."""
 
+import hashlib
 import json
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -34,13 +36,18 @@ def table_files(folder: Path) -> dict[str, Path]:
     return found
 
 
+def is_ours(manifest: Path) -> bool:
+    """Whether we wrote this JSON file, even if it has since been reformatted or cut short."""
+    return bool(re.search(rb'"product"\s*:\s*"resgat"', manifest.read_bytes()))
+
+
 def read_manifest(folder: Path) -> dict[str, Any]:
     """Empty for a folder that was written by hand."""
     file = folder / MANIFEST
-    if not file.is_file() or b'"product": "resgat"' not in (text := file.read_bytes()):
+    if not file.is_file() or not is_ours(file):
         return {}
     try:
-        manifest = json.loads(text)
+        manifest = json.loads(file.read_bytes())
     except ValueError as error:
         raise InputError(f"{file} is damaged ({error}). Restore it, or delete it.") from error
     if manifest["format"] > FORMAT:
@@ -68,9 +75,8 @@ def write_folder(folder: Path, tables: dict[str, pl.DataFrame], manifest: dict[s
             f"{folder / MANIFEST} is not resgat's and would be overwritten. Move it, or give another folder."
         )
     names = {name: name + TABLES[name] for name in tables}
-    theirs = [present[name] for name in tables if name in present and present[name].name not in stored.get("files", [])]
-    manifest = {"product": "resgat", "format": FORMAT} | manifest
-    manifest["files"] = sorted({*stored.get("files", []), *names.values()})
+    written = stored.get("files", {})
+    theirs = [file for name, file in present.items() if name in tables and written.get(file.name) != _mark(file)]
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
         for name, table in tables.items():
             with durable(Path(scratch, names[name])) as file:
@@ -78,6 +84,8 @@ def write_folder(folder: Path, tables: dict[str, pl.DataFrame], manifest: dict[s
                     table.write_csv(file)
                 else:  # Small groups in order of date let the nightly job read only the latest.
                     table.write_parquet(file, compression="lz4", row_group_size=ROW_GROUP)
+        files = written | {name: _mark(Path(scratch, name)) for name in names.values()}
+        manifest = {"product": "resgat", "format": FORMAT} | manifest | {"files": files}
         with durable(Path(scratch, MANIFEST)) as file:
             file.write(json.dumps(manifest, indent=2, ensure_ascii=False).encode())
         kept = [_keep(file) for file in theirs]
@@ -96,6 +104,13 @@ def durable(path: Path) -> Iterator[Any]:
         yield file
         file.flush()
         os.fsync(file.fileno())
+
+
+def _mark(file: Path) -> str:
+    """Changes when the user edits the file. The end of a Parquet file sums up the rest."""
+    with file.open("rb") as content:
+        content.seek(max(file.stat().st_size - (1 << 16), 0) if file.suffix == ".parquet" else 0)
+        return hashlib.sha256(content.read()).hexdigest()[:16]
 
 
 def _keep(file: Path) -> str:

@@ -79,6 +79,12 @@ def conform(
     return typed.filter(pl.any_horizontal(pl.all().is_not_null())) if all(c.has_nulls() for c in columns) else typed
 
 
+def distinct(column: pl.Series) -> pl.Series:
+    """Its values, each once. Where they come in runs, comparing neighbours is faster than hashing every one."""
+    in_runs = len(column) > 1 and column[0] == column[1]
+    return (column.filter(column.ne_missing(column.shift())) if in_runs else column).unique().drop_nulls()
+
+
 def refuse_repeats(names: list[str], source: str) -> None:
     if len(set(names)) < len(names):
         repeated = next(name for name in names if names.count(name) > 1)
@@ -126,7 +132,7 @@ def _blank_to_null(column: pl.Series) -> pl.Series:
         return column.fill_nan(None) if column.is_nan().any() else column
     if column.dtype != pl.String:
         return column
-    values = column.unique().drop_nulls()  # A long column repeats a few values, and most need no change.
+    values = distinct(column)  # A long column repeats a few values, and most need no change.
     clean = values.str.strip_chars().str.normalize("NFC").replace("", None)
     changed = values.ne_missing(clean)
     return column.replace(values.filter(changed), clean.filter(changed)) if changed.any() else column

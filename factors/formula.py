@@ -150,7 +150,7 @@ class _Builder(NamedTuple):
             for kind, argument in zip(signature, arguments, strict=True)
         ]
         if name in ("min", "max") and not nodes[1].name:
-            if nodes[1].number < 1:
+            if nodes[1].number < 2:
                 raise _Mistake("a number here is a window. To bound a value, write x < 0 ? x : 0.", arguments[1])
             name, signature = f"ts_{name}", "xd"
         if "g" in signature and nodes[-1].name not in GROUPINGS:

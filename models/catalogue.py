@@ -11,6 +11,7 @@ from resgat.models.settings import Graph
 
 ENSEMBLE = "ensemble"
 SKLEARN = "sklearn-"
+OWN = "One of your own is given from Python, as predictors=."
 
 
 class Model(NamedTuple):
@@ -61,5 +62,5 @@ def find_model(name: str) -> Model:
         regressor = name.removeprefix(SKLEARN)
         return Model("sklearn", lambda settings, _, seed: _load("regressors", "Regressor")(regressor, settings, seed))
     if name not in MODELS:
-        raise InputError(f"'{name}' is not a model. {suggest(name, [*MODELS, ENSEMBLE, SKLEARN + 'SVR'])}")
+        raise InputError(f"'{name}' is not a model. {suggest(name, [*MODELS, ENSEMBLE, SKLEARN + 'SVR'])} {OWN}")
     return MODELS[name]

@@ -78,7 +78,7 @@ def nightly(
         night = run_nightly(config, data, out, date=date, holdings=holdings, cash=cash, overrides=overrides or ())
     if night.folder:
         print(f"{night.message} See {night.folder / 'orders.csv'}", *night.flags.values(), sep="\n")
-    elif night.exit_code:
+    elif night.exit_code or date:
         print(f"No orders ({night.status}): {night.message}", file=sys.stderr)
     raise typer.Exit(night.exit_code)
 
@@ -180,6 +180,10 @@ def init(
 def _plain_errors() -> Iterator[None]:
     try:
         yield
-    except (InputError, OSError) as error:
+    except Exception as error:
+        if not isinstance(error, InputError | OSError) and "(os error" not in str(
+            error
+        ):  # As polars reports a full disk.
+            raise
         print(f"Error: {error}", file=sys.stderr)
         raise typer.Exit(1) from error

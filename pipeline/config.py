@@ -9,7 +9,7 @@ from resgat.allocation.catalogue import ALLOCATORS, RL
 from resgat.allocation.optimizer import OptimizerSettings
 from resgat.allocation.rl.settings import RLSettings
 from resgat.allocation.rules import BufferSettings, DropoutSettings, PickSettings, TopSettings
-from resgat.backtest.deciles import LAYERS
+from resgat.backtest.deciles import DECILES
 from resgat.backtest.settings import CostSettings, TradingSettings
 from resgat.data.errors import suggest
 from resgat.data.settings import Settings
@@ -32,7 +32,6 @@ from resgat.pipeline.nightly.settings import NightlySettings
 from resgat.reports.settings import ReportSettings
 
 EXTERNAL, NO_MODEL = "external", "none"
-DECILES = [f"D{layer + 1}" for layer in range(LAYERS)]
 
 
 class Config(Settings):

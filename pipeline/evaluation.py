@@ -11,11 +11,11 @@ import polars as pl
 from resgat.allocation.catalogue import RL
 from resgat.backtest import analysis, statistics
 from resgat.backtest.benchmarks import index_nav, index_returns, universe_returns
-from resgat.backtest.deciles import deciles, spread
+from resgat.backtest.deciles import DECILES, deciles, spread
 from resgat.backtest.portfolio import Portfolio
 from resgat.factors.statistics import correlations, daily_ic, ic_figures, known_mean, ordered
 from resgat.factors.study import decay_points
-from resgat.pipeline.config import DECILES, NO_MODEL
+from resgat.pipeline.config import NO_MODEL
 from resgat.pipeline.explanation import Explanation
 from resgat.pipeline.exposure import Exposure, attribution
 from resgat.pipeline.portfolios import Allocations

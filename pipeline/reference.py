@@ -36,7 +36,7 @@ def _table(heading: str, settings: Settings) -> Iterator[str]:
         if not isinstance(getattr(settings, name), Settings):
             field = type(settings).model_fields[name]
             bounds = [
-                f"{word} {getattr(rule, key):g}"
+                f"{word} {getattr(rule, key):,}"
                 for rule in field.metadata
                 for key, word in BOUNDS.items()
                 if hasattr(rule, key)

@@ -19,6 +19,7 @@ from pydantic_core import to_json
 from resgat.backtest.portfolio import Portfolio
 from resgat.data.errors import InputError
 from resgat.data.settings import Settings
+from resgat.data.store import is_ours
 from resgat.pipeline.cache import code_key, key_of
 from resgat.pipeline.config import Config
 from resgat.pipeline.writing import as_toml
@@ -90,13 +91,13 @@ def new_folder() -> Path:
             return folder
 
 
-def check_folder(out: str | Path, source: Path | None, kind: str | None = None) -> Path:
-    """An earlier run in this folder will be replaced, with `kind` only one of that kind; a user's file never is."""
+def check_folder(out: str | Path, source: Path | None, kind: str) -> Path:
+    """An earlier run of this kind in the folder will be replaced; a user's file never is."""
     folder = Path(out).expanduser()
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Give a folder for the run.")
     ours = [(folder / name).resolve() for name in _files(folder)]
-    if kind and ours and (found := kind_of(folder)) != kind:
+    if ours and (found := kind_of(folder)) != kind:
         raise InputError(f"{folder} holds the results of `resgat {found}`, which would be lost. Give another folder.")
     if source in ours:
         raise InputError(f"{source} would be overwritten by this run. Give another folder.")
@@ -160,7 +161,7 @@ def _files(folder: Path) -> list[str]:
     manifest = folder / MANIFEST
     if not manifest.exists():
         return []
-    if b'"product": "resgat"' not in manifest.read_bytes():
+    if not is_ours(manifest):
         raise InputError(f"{manifest} is not part of a run and would be overwritten. Give another folder.")
     return [
         name

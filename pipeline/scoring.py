@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from resgat.allocation.catalogue import RL
+from resgat.data.errors import InputError
 from resgat.data.notes import Note
 from resgat.data.panel import Panel
 from resgat.data.settings import Settings
@@ -178,6 +179,8 @@ class Scorer:
         """A user's model is never cached, since nothing tells whether its code has changed, nor run in threads."""
         scores, dataset = [], self.dataset
         for fold in track(f"Model {name}", folds):
+            if not callable(self.own[name]):
+                raise InputError(f"predictors['{name}'] must make a new model when called. Give the class.")
             predictor = self.kept[name, fold] = self.own[name]()
             dataset.fit(predictor, fold)
             scores.append(dataset.score(predictor, fold.test))

@@ -24,7 +24,7 @@ from resgat.pipeline.progress import say, stage
 from resgat.pipeline.run_folder import PACKAGES, Deferred, Run, check_folder, new_folder, staging, write_run
 from resgat.pipeline.scoring import OwnModels, Scorer
 from resgat.pipeline.signals import external_scores, no_scores
-from resgat.reports.stored import StoredRun
+from resgat.reports.stored import BACKTEST, StoredRun
 
 
 class _Results(NamedTuple):
@@ -49,7 +49,7 @@ def run(
     adds your own models: for each name, a function that returns a fresh `resgat.models.Predictor`.
     """
     settings = load_config(config, data, overrides, list(predictors or {}))
-    folder, store = None if out is None else check_folder(out, settings.scores), Cache(settings.cache)
+    folder, store = None if out is None else check_folder(out, settings.scores, BACKTEST), Cache(settings.cache)
     key = data_key(settings)
     files = [file_key(file) for file in (settings.scores, settings.network.edges) if file and file.is_file()]
     # Nothing tells whether a user's model has changed, so a run with one is never found again.

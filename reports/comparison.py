@@ -16,7 +16,7 @@ from resgat.reports.provenance import HASHES
 from resgat.reports.stored import StoredRun
 
 SHOWN = only("annual_return", "annual_excess", "information_ratio", "max_drawdown", "turnover", "rank_ic")
-NOT_COMPARED = ("cache", "cache_gb", "report")
+NOT_COMPARED = ("cluster", "memory_gb", "nightly", "cache", "cache_gb", "report")
 
 
 def warnings(runs: Sequence[StoredRun]) -> Iterator[str]:

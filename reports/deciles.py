@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from resgat.backtest.deciles import LAYERS
+from resgat.backtest.deciles import DECILES, LAYERS
 from resgat.reports import plots
 from resgat.reports.blocks import Block, block, chart, heat
 from resgat.reports.formats import percent
@@ -12,7 +12,6 @@ from resgat.reports.language import tr
 from resgat.reports.plots import Line, Plot
 from resgat.reports.stored import StoredRun
 
-DECILES = [f"D{layer + 1}" for layer in range(LAYERS)]
 SPREAD = "spread"
 SMALL_CHARTS = 9
 

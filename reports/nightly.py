@@ -17,6 +17,7 @@ from resgat.reports.language import speaking, tr
 from resgat.reports.plots import Line, Plot
 
 LISTED_ORDERS, LISTED_ROWS, LISTED_INDUSTRIES, MEAN_DAYS = 28, 15, 6, 20
+CHARTED_NIGHTS = 5
 SIDES = {"buy": "Buy", "sell": "Sell"}
 REASONS = {
     "suspended": "It did not trade today",
@@ -40,6 +41,10 @@ def _csv(folder: Path, name: str) -> pl.DataFrame:
     texts = dict.fromkeys(["symbol", "name"], pl.String)
     rows = pl.read_csv(folder / f"{name}.csv", schema_overrides=texts, infer_schema_length=None, glob=False)
     return rows.with_columns(pl.col("symbol", "name").fill_null("").str.replace(r"^'([=+\-@])", "$1"))
+
+
+def _shares(count: float) -> str:
+    return number(count, 3 if count % 1 else 0)
 
 
 def _rest(rows: pl.DataFrame, listed: int, name: str) -> Iterator[Block]:
@@ -80,7 +85,7 @@ def _orders(folder: Path, status: dict[str, Any]) -> Iterator[Block]:
                 r["symbol"],
                 r["name"],
                 tr(SIDES[r["side"]]),
-                whole(r["shares"]),
+                _shares(r["shares"]),
                 number(r["reference_price"]),
                 number(r["limit_price"]),
                 whole(r["value"]),
@@ -110,7 +115,7 @@ def _holdings(folder: Path) -> Iterator[Block]:
         yield block("text", tr("The account holds only cash."))
         return
     rows = [
-        [symbol, name, whole(held), number(price), percent(weight, 2), percent(target, 2)]
+        [symbol, name, _shares(held), number(price), percent(weight, 2), percent(target, 2)]
         for symbol, name, held, price, weight, target in holdings.head(LISTED_ROWS).rows()
     ]
     yield table([*map(tr, ["Symbol", "Name", "Shares", "Close", "Weight", "Target weight"])], rows, labels=2)
@@ -154,7 +159,8 @@ def _record(folder: Path, ic: dict[str, Any]) -> Iterator[Block]:
             Line(tr("Paper account"), paper["date"], nav, {}),
             Line(tr("Universe"), paper["date"], paper["universe"], plots.UNIVERSE),
         ]
-        yield chart(plots.lines([Plot(tr("NAV after costs"), lines)], 1, 1.7), "paper.parquet")
+        if paper.height >= CHARTED_NIGHTS:
+            yield chart(plots.lines([Plot(tr("NAV after costs"), lines)], 1, 1.7), "paper.parquet")
     if ic["days"]:
         yield block(
             "text",

@@ -27,6 +27,7 @@ SHRUNK = {name: SMALL[name] for name in ("simulation", "split", "network", "ligh
 SHRUNK |= {"models": ["resgat", "ridge"], "allocators": ["buffer"], "factors": {"sets": ["alpha101"]}}
 SHRUNK |= {"split": {"test_start": "2017-03-01", "test_end": None, "window_days": 40}, "report": {"explain_days": 0}}
 SHRUNK_INTRADAY = {"seeds": 1, "methods": ["ddpg_lstm"], "ablations": [], "fees_bp": [2], "simulation": {"bars": 3000}}
+SHRUNK_INTRADAY |= {"agent": {"steps": 200, "hidden": 8}}
 
 
 def examples(page, *languages):
@@ -43,7 +44,9 @@ def _the_files_that_the_manual_names(market, monkeypatch):
     vendors.write(Path("odd.csv"), odd)
     vendors.write_qlib(Path("cn_data"), [bars.filter(symbol="600000.SH").tail(30)], official=True)
     Path("cn_data/instruments/csi500.txt").write_text("SH600000\t2017-03-01\t2099-01-01\n")
-    bars.select("date", "symbol", score="volume").tail(900).write_csv("signal.csv")
+    bars.select(datetime="date", instrument=vendors.code("{SH} {code}"), score="volume").tail(900).write_csv(
+        "signal.csv"
+    )
     Path("holdings.csv").write_text(examples("nightly.md", "text")[0][1], encoding="utf-8")
     times = np.datetime64("2024-01-02T09:00", "ms") + np.arange(3000) * np.timedelta64(1, "m")
     minutes = pl.DataFrame({"datetime": times, "symbol": "IH", "close": 100 + np.sin(np.arange(3000) / 9)})

@@ -1,5 +1,6 @@
 """Sort typed tables by what they hold, and put them together with what is already stored."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -21,9 +22,11 @@ from resgat.data.folder import (
     check_benchmark,
     check_members,
 )
+from resgat.data.markets import A_SHARE, is_a_share
 from resgat.data.notes import Note
+from resgat.data.store import ROW_GROUP
 from resgat.data.symbols import spelt_as
-from resgat.data.tables import one_row_each, refuse_rows
+from resgat.data.tables import distinct, one_row_each, refuse_rows
 from resgat.data.threads import in_threads
 from resgat.data.vendors import companions
 from resgat.data.vendors.files import Options, Table, files_under, read_files
@@ -34,7 +37,6 @@ from resgat.data.vendors.qlib import is_qlib, read_qlib
 
 INDEX_JUMP = 0.1
 UNDATED = date(1900, 1, 1)
-COMPANIONS = {"spells", "lists", "industries"}
 FACTS = {"adj_factor", "event_factor", "float_cap", "total_cap", "is_st"}
 
 
@@ -84,7 +86,9 @@ def assemble(tables: list[Table], stored: Contents, options: Options) -> Content
     halts = [table.rows.filter(volume=0).select(*KEYS) for table in kinds["bars"] if stored.bars is not None]
     new, indices = _bars(kinds.pop("bars", []), facts, notes)
     bars = _with_stored(stored.bars, new, facts, halts, notes)
-    symbols = bars["symbol"].unique().to_list() if bars is not None and kinds.keys() & COMPANIONS else []
+    symbols = [] if bars is None else bars["symbol"].unique().to_list()
+    if len(markets := {is_a_share(symbol): symbol for symbol in symbols if re.search(rf"{A_SHARE}|^\D+$", symbol)}) > 1:
+        raise InputError(f"{markets[True]} and {markets[False]} are of two markets. Keep each in a folder of its own.")
 
     def joined(kind: str) -> pl.DataFrame | None:
         if not kinds[kind]:
@@ -169,7 +173,7 @@ def _bars(
         alike[table.layout.name].append(table)
     jobs: list = []
     for group in alike.values():
-        symbols = in_threads(lambda table: table.rows["symbol"].unique(), group)
+        symbols = in_threads(lambda table: distinct(table.rows["symbol"]), group)
         if pl.concat(symbols).is_duplicated().any():
             rows = [table.rows.with_columns(pl.col("_source").cast(pl.String)) for table in group]
             group[:] = [Table(group[0].layout, pl.concat(rows, how="diagonal"))]
@@ -215,7 +219,13 @@ def _by_date(parts: list[pl.DataFrame]) -> pl.DataFrame:
     days = columns["date"].to_physical().to_numpy()
     days = (days - days.min()).astype(np.min_scalar_type(days.max() - days.min()))  # numpy sorts 16 bits by counting.
     order = pl.Series(by_symbol[np.argsort(days[by_symbol], kind="stable")])
-    return pl.DataFrame(in_threads(lambda name: columns.pop(name).rechunk().gather(order), list(columns)))
+
+    def reordered(name: str) -> pl.Series:
+        """In pieces, which can take the memory of the columns before. Fresh memory costs more than the copying."""
+        whole = columns.pop(name).rechunk()
+        return pl.concat([whole.gather(order[row : row + ROW_GROUP]) for row in range(0, len(order), ROW_GROUP)])
+
+    return pl.DataFrame(in_threads(reordered, list(columns)))
 
 
 def _with_stored(
@@ -259,6 +269,8 @@ def _with_lists(held: Contents, lists: pl.DataFrame, options: Options) -> Conten
     if "index_weight" not in lists.columns:
         return replace(held, members=members)
     weights = lists.select(*KEYS, pl.col("index_weight") / pl.col("index_weight").sum().over("date"))
+    everyone = lists.select(pl.col("date").unique()).join(members.select(pl.col("symbol").unique()), how="cross")
+    weights = everyone.join(weights, on=[*KEYS], how="left").fill_null(0.0)  # Or a leaver's would stand for ever.
     return replace(held, members=members, extras=companions.with_extras(held.extras, weights))
 
 

@@ -16,7 +16,7 @@ from resgat.data.errors import InputError, suggest
 from resgat.data.notes import Note
 from resgat.data.sheets import Sheet, cells, column_name, open_sheets, plain_cells
 from resgat.data.symbols import spellings, symbol_in
-from resgat.data.tables import Schema, conform, refuse_repeats, refuse_rows
+from resgat.data.tables import Schema, conform, distinct, refuse_repeats, refuse_rows
 from resgat.data.threads import in_threads
 from resgat.data.vendors import layouts
 from resgat.data.vendors.layouts import COLUMNS, KNOWN, TDX_HEADER, Layout
@@ -235,7 +235,7 @@ def _finish(rows: pl.DataFrame, counts: list[int], sheets: Sequence[Sheet], plan
         chinese |= all(re.fullmatch(r"\d{6}", symbol) for symbol in named)
         rows = rows.with_columns(symbol=pl.Series(named).gather(place))
     for name in {"symbol", "index"} & set(rows.columns):
-        spelt = spellings(rows[name].drop_nulls().unique().to_list(), chinese)
+        spelt = spellings(distinct(rows[name]).to_list(), chinese)
         spelt = {old: new.removesuffix(".US") if plan.layout.name == "Stooq" else new for old, new in spelt.items()}
         if (
             name == "symbol"

@@ -52,10 +52,15 @@ def by_stock(rows: pl.DataFrame) -> pl.DataFrame:
 
 def split_indices(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Stocks and indices. Under a bare code an index shows by its level, and an amount / volume that wanders."""
-    symbols = rows.filter(FIRST)["symbol"]
+    symbols = rows["symbol"].filter(rows.select(FIRST).to_series())
     indices = symbols.filter(symbols.str.contains(INDEX)).to_list()
     shared = symbols.filter(symbols.str.contains(r"^000\d{3}\.SZ$")).to_list()
-    if shared and "amount" in rows.columns and "adj_factor" not in rows.columns:
+    if (
+        shared
+        and rows.select(pl.col("close").max() > INDEX_LEVEL).item()
+        and "amount" in rows.columns
+        and "adj_factor" not in rows.columns
+    ):
         wanders = (TYPICAL.clip(TICK) / VWAP).log().diff().abs().median() > 0.006
         codes = rows.filter(pl.col("symbol").is_in(shared), pl.col("volume") > 0).group_by("symbol")
         odd = codes.agg(odd=wanders & (pl.col("close").median() > INDEX_LEVEL)).filter("odd")["symbol"]

@@ -132,7 +132,7 @@ class Issuer:
         return self._write(folder, date, with_strangers(ticket, strangers), status | {"account": "holdings"}, flags)
 
     def _write(self, folder: Path, day: date, ticket: Ticket, status: dict[str, Any], flags: Flags) -> None:
-        message = f"{ticket.orders.height} orders for {status['next_session']}."
+        message = f"Orders for {status['next_session']}: {ticket.orders.height}. Account: {status['account']}."
         night = Night(day, "ok", message, flags=dict(flags), fail_on_flags=self.config.nightly.fail_on_flags)
         figures = outputs.write_ticket_files(folder, ticket) | {"notes": {name: flags[name].stored() for name in flags}}
         outputs.write_status(folder / STATUS, night.stored() | status | night.stored() | figures)

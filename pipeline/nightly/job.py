@@ -12,6 +12,7 @@ import polars as pl
 from filelock import FileLock, Timeout
 
 from resgat.allocation.catalogue import RL
+from resgat.backtest.deciles import DECILES
 from resgat.backtest.tape import market_for
 from resgat.data import calendars
 from resgat.data.errors import ImpossibleBars, InputError
@@ -20,23 +21,24 @@ from resgat.data.markets import market_of
 from resgat.data.notes import Note
 from resgat.data.panel import Panel, build_panel
 from resgat.data.reading import read_folder, symbols_in
-from resgat.models.catalogue import ENSEMBLE
+from resgat.data.store import is_ours
+from resgat.models.catalogue import ENSEMBLE, find_model
 from resgat.models.splits import scored_days
 from resgat.pipeline.cache import Cache, file_key, key_of
-from resgat.pipeline.config import DECILES, NO_MODEL, Config
+from resgat.pipeline.config import NO_MODEL, Config
 from resgat.pipeline.inputs import data_key, require_room
 from resgat.pipeline.loading import Source, load_config
 from resgat.pipeline.nightly import guards, outputs, window
 from resgat.pipeline.nightly.issuing import PAPER, Issuer
 from resgat.pipeline.nightly.signals import Signals, fold_number
-from resgat.pipeline.nightly.state import DRAFT, OUTBOX, ROOT, State, commit, flush, publish, recover
+from resgat.pipeline.nightly.state import DRAFT, OUTBOX, ROOT, State, commit, flush, is_issued, publish, recover
 from resgat.pipeline.nightly.status import STATUS, Flags, Night, NoOrders
 from resgat.pipeline.nightly.strategy import Strategy
 from resgat.pipeline.progress import say, stage, track
 from resgat.pipeline.scoring import OwnModels
 
-# Settings on which neither the scores nor the targets depend.
-UNRELATED = {"data", "cache", "cache_gb", "cluster", "memory_gb", "simulation", "report", "nightly"}
+# What the scores and targets depend on, besides the sections of the models and the allocator in use.
+ALWAYS_USED = {"seed", "models", "allocators", "factors", "preprocess", "label", "split", "tuning", "trading", "costs"}
 PAPER_STATE = [PAPER, "limits", "paper_nav", "ic"]
 
 
@@ -82,13 +84,14 @@ class _Job:
     def __init__(self, config: Config, out: Path, day: date | None, holdings: Holdings | None, own: OwnModels) -> None:
         assert config.data
         self.config, self.data, self.out, self.holdings = config, config.data, out, holdings
-        self.own = {name: make for name, make in own.items() if name in config.models}
+        if idle := sorted(set(own) - set(config.models)):
+            raise InputError(f"Your model '{idle[0]}' is not part of the headline. Put it first in models.")
+        self.own = own
         self.session, self.live, self.now = day, day is None, calendars.now()
         self.draft, self.state = out / ROOT / DRAFT, recover(out)
-        self.fingerprint = key_of(
-            config.model_dump(exclude=UNRELATED), config.network.edges and file_key(config.network.edges)
-        )
+        self.fingerprint = _fingerprint(config, self.own)
         self.matches = self.state.values.get("fingerprint") == self.fingerprint
+        self.changed = bool(self.state.last) and not self.matches
         self.whole = False
         """Whether the panel has the whole history."""
 
@@ -102,7 +105,7 @@ class _Job:
         self.session = session = self.session or closed
         if session > calendar.today(self.now) or calendar.after(closed) <= session:
             raise InputError(f"--date {session}: that session has not closed yet. The last was {closed}.")
-        if outputs.is_issued(folder := self.out / str(session)):
+        if is_issued(folder := self.out / str(session)):
             return self._again(folder)
         replay = bool(state.last and session <= state.last)
         if replay or not self.matches:
@@ -233,6 +236,8 @@ class _Job:
         """The backtest's days so far. The next session joins the dates, so that the test can begin with it."""
         dates = np.append(panel.dates, np.datetime64(self.calendar.after(panel.dates[-1].item())))
         split = self.config.split.changed(test_start=self.state.values.get("first_fill", self.config.split.test_start))
+        if split.test_start and dates[-1] < np.datetime64(split.test_start):
+            raise InputError(f"The night of {self.session} is before split.test_start. Give a later --date.")
         start = scored_days(dates, panel.first_day, split).start
         self.state.values |= {"first_fill": str(dates[start + 1]), "first_score": start}
         return range(start, len(panel.dates))
@@ -248,6 +253,8 @@ class _Job:
         flags, session = self._lateness(), panel.dates[-1].item()
         if self.live and self.holdings and self.holdings.saved and self.holdings.saved < self.calendar.opens(session):
             flags["old_holdings"] = Note("The holdings were saved before the session of {date}.", date=session)
+        if self.changed and not replay:
+            flags["config_changed"] = Note("The config has changed since the last night, and the strategy with it.")
         if panel.is_adjusted.any():
             flags["adjusted"] = Note("The prices are adjusted. They are right only if adjusted to the latest day.")
         about = {"portfolio": self.config.headline_name, "config_hash": self.fingerprint, "replay": replay}
@@ -296,6 +303,13 @@ def _headline_only(config: Config) -> Config:
     return config.model_copy(update=changes | {"split": config.split.changed(test_end=None)})
 
 
+def _fingerprint(config: Config, own: OwnModels) -> str:
+    sections = {name if name == ENSEMBLE else find_model(name).section for name in config.models if name not in own}
+    sections |= {*config.allocators, config.rl.start if RL in config.allocators else None}
+    edges = config.network.edges if "network" in sections else None
+    return key_of(config.model_dump(include=ALWAYS_USED | set(filter(None, sections))), edges and file_key(edges))
+
+
 def _after(panel: Panel, day: object) -> int:
     return int(np.searchsorted(panel.dates, np.datetime64(str(day)), side="right"))
 
@@ -310,7 +324,7 @@ def _day(given: date | str | None) -> date | None:
 def _claim(out: Path) -> None:
     """A folder that holds someone else's status or state is never written to."""
     status, root = out / STATUS, out / ROOT
-    foreign = status.exists() and b'"product": "resgat"' not in status.read_bytes()
+    foreign = status.exists() and not is_ours(status)
     if foreign or (root.exists() and not (out / ".lock").exists() and not any(root.glob("*/state.json"))):
         raise InputError(f"{status if foreign else root} is not the nightly job's. Give another folder.")
     out.mkdir(parents=True, exist_ok=True)
@@ -320,7 +334,7 @@ def _record(out: Path, night: Night, also_dated: bool = True) -> None:
     """`<out>/status.json` tells of the latest run. A night without orders also says why in its own folder."""
     places = [out] + [out / str(night.date)] * (also_dated and night.date is not None and night.folder is None)
     for folder in places:
-        if folder == out or not outputs.is_issued(folder):
+        if folder == out or not is_issued(folder):
             folder.mkdir(exist_ok=True)
             finished = {"finished": f"{calendars.now():%Y-%m-%dT%H:%M:%SZ}"} if folder == out else {}
             outputs.write_status(draft := out / ".status", night.stored() | finished)

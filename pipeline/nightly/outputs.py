@@ -26,10 +26,6 @@ def read_status(folder: Path) -> dict[str, Any]:
     return json.loads((folder / STATUS).read_bytes())
 
 
-def is_issued(folder: Path) -> bool:
-    return (folder / "scores.parquet").exists()
-
-
 def write_status(file: Path, status: dict[str, Any]) -> None:
     file.write_text(json.dumps(status, indent=2, ensure_ascii=False), encoding="utf-8")
 
@@ -71,8 +67,10 @@ def replace_orders(draft: Path, folder: Path) -> None:
     if old.exists() and not any(
         filecmp.cmp(old, other, False) for other in [draft / old.name, *folder.glob("orders.*.csv")]
     ):
-        shutil.copy(old, kept := draft / "kept")
-        kept.replace(next(file for n in count(1) if not (file := folder / f"orders.{n}.csv").exists()))
+        number = next(n for n in count(1) if not (folder / f"orders.{n}.csv").exists())
+        for name in ("holdings", "blocked", "orders"):
+            shutil.copy(folder / f"{name}.csv", draft / "kept")
+            (draft / "kept").replace(folder / f"{name}.{number}.csv")
     for name in ("blocked.csv", "holdings.csv", "report.pdf", "orders.csv", STATUS):
         (draft / name).replace(folder / name)
 

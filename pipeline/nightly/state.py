@@ -103,10 +103,14 @@ def commit(state: State, draft: Path, out: Path) -> None:
     recover(out)
 
 
+def is_issued(folder: Path) -> bool:
+    return (folder / "scores.parquet").exists()
+
+
 def publish(night: Path, out: Path) -> None:
     """A night that was issued stays as it is. One that had failed holds only its status, which gives way."""
     target = out / night.name
-    if (target / "scores.parquet").exists():
+    if is_issued(target):
         shutil.rmtree(night)
     elif not target.exists() or {file.name for file in target.iterdir()} <= {STATUS}:
         shutil.rmtree(target, ignore_errors=True)

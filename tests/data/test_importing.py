@@ -95,6 +95,10 @@ def test_a_folder_written_by_hand_keeps_its_files(tmp_path):
     mine = write(tmp_path / "data" / "bars.csv", TRUE[:30].with_columns(remark=pl.lit("mine"))).read_bytes()
     assert imported(tmp_path, TRUE[28:]).height == 67
     assert (tmp_path / "data" / "bars.csv.orig").read_bytes() == mine
+    for edited in (False, True):
+        import_files(write(tmp_path / "m.csv", b"symbol,start,end\n600000.SH,2021-03-01,\n"), tmp_path / "data")
+        assert (tmp_path / "data" / "members.csv.orig").exists() == edited
+        write(tmp_path / "data" / "members.csv", b"symbol,start,end\n600000.SH,2021-03-02,\n")
     manifest = json.loads((tmp_path / "data" / "data.json").read_bytes())
     assert manifest["format"] == 1 and manifest["sources"][0]["files"] == ["600000.csv"]
     write(tmp_path / "data" / "data.json", json.dumps(manifest | {"format": 99}).encode())
@@ -132,7 +136,7 @@ def test_companion_tables(tmp_path, together):
         {"len": 10, "value": "J66"},
     ]
     assert data.benchmark["close"].equals(TRUE["close"].filter(TRUE["volume"] > 0))
-    assert data.extras["index_weight"].drop_nulls().to_list() == [0.5, 0.5, 1.0] and data.extras["pe"][0] == 9
+    assert data.extras["index_weight"].drop_nulls().to_list() == [0.5, 0.5, 1.0, 0.0] and data.extras["pe"][0] == 9
 
 
 def test_factors_on_ex_dates_only_hold_until_the_next(tmp_path):
@@ -207,6 +211,7 @@ def test_factors_reach_stored_bars_and_never_start_from_an_assumed_one(tmp_path)
     ("first", "then", "message"),
     [
         (TRUE, b"ts_code,trade_date,suspend_type\n600000.SH,20210302,S\n", "may not be a list of members"),
+        (TRUE, APPLE, "two markets"),
         (TRUE, vendors.tushare(TRUE.gather_every(5)), "a week or more apart"),
         (
             TRUE,

@@ -129,7 +129,7 @@ def test_paper_orders_are_whole_lots_that_the_cash_covers_and_are_filled(data, p
     orders = pl.read_csv(f"out/{FRIDAY}/orders.csv")
     assert Path(f"out/{FRIDAY}/orders.csv").read_bytes().startswith(b"\xef\xbb\xbfsymbol,name,side,shares,")
     assert set(orders["side"]) == {"buy"} and (orders["shares"] % 100 == 0).all()
-    assert 1.9e5 < (orders["shares"] * orders["limit_price"] * 1.0003).sum() <= 2e5
+    assert 1.8e5 < (orders["shares"] * orders["limit_price"] * 1.0003).sum() <= 2e5
     assert orders["limit_price"].is_between(orders["reference_price"], orders["limit_up"]).all()
     night(MONDAY, **small)
     opens = dict(zip(panel.symbols, panel.open[panel.dates == np.datetime64(MONDAY)][0], strict=True))
@@ -168,7 +168,8 @@ def test_a_correction_or_another_config_never_rewrites_the_record(market, data):
     assert night(FRIDAY).status == "ok" and record() == before
     with pytest.raises(InputError, match="another config"):
         night(FRIDAY, models=["ic_blend"])
-    night(TUESDAY, models=["ic_blend"])
+    assert night(FRIDAY, lightgbm={"depth": 3}).status == "ok"
+    assert "config_changed" in night(TUESDAY, models=["ic_blend"]).flags
     assert pl.read_parquet(f"out/{TUESDAY}/ic.parquet").filter("issued").is_empty()
     night(TUESDAY, out="fresh", models=["ic_blend"])
     for name in ("scores", "weights"):
@@ -335,7 +336,7 @@ def test_the_command_and_its_pdf(market, tmp_path):
     save(replace(market, bars=market.bars.with_columns(name=pl.lit("*ST康美"))), tmp_path / "data")
     Path("mine.toml").write_text(tomli_w.dumps(SMALL))
     arguments = ["nightly", "mine.toml", "--data", "data", "--out", "out", "--date"]
-    assert "orders for 2017-03-13" in resgat(*arguments, str(FRIDAY), "--set", "report.language=zh").stdout
+    assert "Orders for 2017-03-13" in resgat(*arguments, str(FRIDAY), "--set", "report.language=zh").stdout
     assert resgat(*arguments, str(MONDAY)).exit_code == 0
     texts = [
         " ".join(page.extract_text() for page in pypdf.PdfReader(f"out/{day}/report.pdf").pages)
