@@ -59,7 +59,7 @@ def alphas():
 
 
 def attention():
-    """Forward and backward on one thread: 101 features, 4 heads of 16."""
+    """Forward and backward on one thread: 101 features, 4 heads of 16. Calls follow one another, as in training."""
     from torch_geometric.nn import DenseGATConv, GATConv
 
     def passes(layer, *inputs):
@@ -70,7 +70,7 @@ def attention():
     for stocks, peer, target in ((500, GATConv, 100), (500, DenseGATConv, 12), (2000, DenseGATConv, 120)):
         x, linked = torch.randn(stocks, 101), torch.ones(stocks, stocks)
         graph = linked if peer is DenseGATConv else linked.nonzero().T
-        ours, theirs = best_times(passes(GraphAttention(101, 16, 4), x), passes(peer(101, 16, 4), x, graph), repeats=7)
+        ours, theirs = best_times(passes(GraphAttention(101, 16, 4), x), passes(peer(101, 16, 4), x, graph), calls=4)
         yield ratio(f"Attention, {stocks:,} stocks", ours, peer.__name__, theirs, target)
     torch.set_num_threads(threads)
 

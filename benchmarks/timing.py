@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+import timeit
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,14 +19,12 @@ class Result(NamedTuple):
     met: bool | None
 
 
-def best_times(*jobs, repeats=3):
-    """Each job's best time in seconds, after one call to warm up. Jobs take turns, so that drift hits all alike."""
+def best_times(*jobs, repeats=3, calls=1):
+    """Each job's best time in seconds, after one turn to warm up. Jobs take turns, so that drift hits all alike."""
     times = [[] for _ in jobs]
     for _ in range(repeats + 1):
         for job, taken in zip(jobs, times, strict=True):
-            started = time.perf_counter()
-            job()
-            taken.append(time.perf_counter() - started)
+            taken.append(min(timeit.repeat(job, number=1, repeat=calls)))
     return [min(taken[1:]) for taken in times]
 
 
