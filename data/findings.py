@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from resgat.data.arrays import previous
 from resgat.data.calendars import calendar_of
-from resgat.data.folder import LEVELS, UNLIMITED_BARS, MarketData
+from resgat.data.folder import KEYS, LEVELS, UNLIMITED_BARS, MarketData
 from resgat.data.markets import CHINA, likely_market
 from resgat.data.notes import Note
 from resgat.data.panel import Panel, build_panel
@@ -57,7 +58,14 @@ def _absent(data: MarketData) -> Iterator[Note]:
         "levels": 0 < len(given & set(LEVELS)) < len(LEVELS),
         "benchmark": data.benchmark is None,
     }
-    return (Note(WITHOUT[name]) for name, lacking in lacks.items() if lacking)
+    yield from (Note(WITHOUT[name]) for name, lacking in lacks.items() if lacking)
+    if caps := given & {"float_cap", "total_cap"}:
+        bare = data.bars.select(*KEYS, *caps).filter(pl.max_horizontal(caps).fill_null(0) == 0)
+        if bare.height:
+            template = (
+                "{count} bars have no market cap, such as {symbol} on {date}. The last known, or the mean, stands in."
+            )
+            yield Note(template, count=bare.height, symbol=bare["symbol"][0], date=bare["date"][0])
 
 
 def _survivorship(data: MarketData, panel: Panel) -> Iterator[Note]:

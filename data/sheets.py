@@ -20,12 +20,14 @@ from resgat.data.errors import InputError
 
 ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
 SEPARATORS = ",\t;| "
-HEADER_WITHIN, MAX_BYTES = 30, 8 << 30
+HEADER_WITHIN, HEAD, MAX_BYTES = 30, 1 << 12, 8 << 30
 MAX_SHEET_CELLS, MAX_SHEET_BYTES = 50_000_000, 3 << 30
 EXCEL, PARQUET = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"), b"PAR1"
 # A number or a date, which no row of labels has.
 VALUE = re.compile(r"[-+]?\.?\d[-+\d.,/: eE]*|.*\b\d{4}-\d\d-\d\d.*")
 TOTAL = re.compile(r"(?i)((grand )?totals?|合计|总计|汇总)\W*")
+# A spreadsheet quotes a cell whose text was wrapped by hand, as a unit under a column's name often is.
+WRAPPED_CELL = re.compile(r'(?m)((?:^|[,;\t|])"[^"\n]{1,40})\n(?=[^"\n]{1,40}"(?:[,;\t|]|$))')
 NOT_DATA = {
     "version https://git-lfs": "is a Git LFS pointer, not the data. Run git lfs pull",
     "<<<<<<< ": "holds the markers of a merge conflict. Resolve it",
@@ -165,6 +167,8 @@ def _delimited(text: str, path: Path, known: frozenset[str]) -> Sheet:
     for opening, problem in NOT_DATA.items():
         if text.startswith(opening) or (opening.startswith("<<") and "<" in text and f"\n{opening}" in text):
             raise InputError(f"{path} {problem}.")
+    if '"' in text[:HEAD] and WRAPPED_CELL.search(text, 0, HEAD):
+        text = WRAPPED_CELL.sub(r"\1 ", text)
     lines, best, place, separator = _first_lines(text), 0, -1, ","
     for n, line in enumerate(lines):
         if best > 2 and any(VALUE.fullmatch(cell) for cell in _split(line, _separator(line, separator))):
@@ -226,7 +230,7 @@ def _refuse_vast(raw: bytes, path: Path) -> None:
 
 
 def _first_lines(text: str) -> list[str]:
-    lines = text[: 1 << 12].split("\n", HEADER_WITHIN)
+    lines = text[:HEAD].split("\n", HEADER_WITHIN)
     return (lines if len(lines) > HEADER_WITHIN else text.split("\n", HEADER_WITHIN))[:HEADER_WITHIN]
 
 

@@ -13,6 +13,15 @@ from resgat.factors.operators import DERIVED, GROUPINGS, INPUTS, OPERATORS
 
 MAX_LENGTH, MAX_DEPTH, MAX_NODES, MAX_WINDOW = 4000, 100, 20_000, 2520
 
+QLIB_NAMES = {
+    "ref": "delay",
+    "std": "stddev",
+    "corr": "correlation",
+    "cov": "covariance",
+    "greater": "max",
+    "less": "min",
+}
+
 GRAMMAR = r"""
 ?choice: either | either "?" choice ":" choice
 ?either: both | either OR both -> infix
@@ -70,6 +79,7 @@ def parse(name: str, formula: str, columns: Collection[str] = ()) -> Node:
         ended = getattr(getattr(error, "token", None), "type", None) == "$END"
         place = len(formula) if ended else error.pos_in_stream or 0
         problem = "it ends too early. Check the brackets." if ended else f"'{formula[place]}' cannot stand here."
+        problem += " Write close, not $close." * formula.startswith("$", place)
     except _Mistake as mistake:
         problem, place = mistake.args
     shown = re.sub(r"\s", " ", formula)[max(place - 60, 0) : place + 30]
@@ -141,7 +151,7 @@ class _Builder(NamedTuple):
         name = token.lower()
         if name not in OPERATORS and name not in DERIVED:
             names = [known for known in [*OPERATORS, *DERIVED] if known.isidentifier()]
-            raise _Mistake(f"'{token}' is not an operator. {suggest(name, names)}", token)
+            raise _Mistake(f"'{token}' is not an operator. {suggest(QLIB_NAMES.get(name, name), names)}", token)
         signature = DERIVED[name][0] if name in DERIVED else OPERATORS[name].signature
         if len(arguments) != len(signature):
             raise _Mistake(f"write it as {name}({', '.join(signature)}).", token)

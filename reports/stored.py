@@ -82,6 +82,11 @@ class Stored:
         return {template.format(**values): tr(template, **values) for template, values in found}
 
     @property
+    def flattering(self) -> list[str]:
+        """The findings that cannot wait for the last page. Each says in so many words that it flatters returns."""
+        return [shown for english, shown in self.findings.items() if "flatter" in english]
+
+    @property
     def warnings(self) -> list[str]:
         """Why the figures are not what they seem. Every page carries them."""
         return [tr("SIMULATED MARKET: these figures say nothing about real returns.")] * self.about["simulated"]
@@ -97,6 +102,11 @@ class StoredStudy(Stored):
         """Strongest first."""
         strength = pl.col("rank_icir").abs()
         return self.table("factors").sort(strength, descending=True, nulls_last=True, maintain_order=True)
+
+    @property
+    def flattering(self) -> list[str]:
+        """The findings that cannot wait for the last page. Each says in so many words that it flatters returns."""
+        return [shown for english, shown in self.findings.items() if "flatter" in english]
 
     @property
     def warnings(self) -> list[str]:
@@ -144,6 +154,11 @@ class StoredRun(Stored):
             ),
         }
         return [reason for reason, applies in reasons.items() if applies]
+
+    @property
+    def flattering(self) -> list[str]:
+        """The findings that cannot wait for the last page. Each says in so many words that it flatters returns."""
+        return [shown for english, shown in self.findings.items() if "flatter" in english]
 
     @property
     def warnings(self) -> list[str]:

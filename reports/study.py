@@ -90,7 +90,7 @@ def _summary(study: StoredStudy, leaders: pl.DataFrame) -> Iterator[Block]:
             "These figures are in sample. Choosing factors on days that a backtest then tests flatters it: "
             "set report.study_end to a day before the test."
         ),
-        *(shown for english, shown in study.findings.items() if "flatter" in english),
+        *study.flattering,
     ]
     for flag, title in FLAGS.items():
         if names := flagged.filter(flag=flag)["factor"].to_list():

@@ -143,8 +143,5 @@ def _rl(run: StoredRun) -> str:
 
 
 def _data(run: StoredRun) -> str:
-    """A finding that the returns may be flattered cannot wait for the last page."""
-    findings = run.findings
-    flattering = [shown for english, shown in findings.items() if "flatter" in english]
-    rest = tr("Findings about the data: {count}, listed at the end.", count=len(findings))
-    return sentences(*flattering[:2], rest) if findings else ""
+    rest = tr("Findings about the data: {count}, listed at the end.", count=len(run.findings))
+    return sentences(*run.flattering[:2], rest) if run.findings else ""

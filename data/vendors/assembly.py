@@ -276,7 +276,7 @@ def _with_lists(held: Contents, lists: pl.DataFrame, options: Options) -> Conten
 
 def _with_labels(held: Contents, labels: pl.DataFrame) -> Contents:
     if "date" not in labels.columns:
-        held.notes.append(Note("The industries are undated and stand for every day, which is hindsight."))
+        held.notes.append(Note("Undated industries stand for every day. That is hindsight, and flatters returns."))
         labels = labels.with_columns(date=UNDATED)
     # An undated name would carry today's ST flag into the past.
     names = [name for name in companions.LABELS if name in labels.columns]

@@ -11,8 +11,6 @@ import numpy as np
 import polars as pl
 from filelock import FileLock, Timeout
 
-from resgat.allocation.catalogue import RL
-from resgat.backtest.deciles import DECILES
 from resgat.backtest.tape import market_for
 from resgat.data import calendars
 from resgat.data.errors import ImpossibleBars, InputError
@@ -21,24 +19,21 @@ from resgat.data.markets import market_of
 from resgat.data.notes import Note
 from resgat.data.panel import Panel, build_panel
 from resgat.data.reading import read_folder, symbols_in
-from resgat.data.store import is_ours
-from resgat.models.catalogue import ENSEMBLE, find_model
 from resgat.models.splits import scored_days
-from resgat.pipeline.cache import Cache, file_key, key_of
-from resgat.pipeline.config import NO_MODEL, Config
+from resgat.pipeline.cache import Cache, key_of
+from resgat.pipeline.config import Config
 from resgat.pipeline.inputs import data_key, require_room
 from resgat.pipeline.loading import Source, load_config
 from resgat.pipeline.nightly import guards, outputs, window
+from resgat.pipeline.nightly.headline import fingerprint, headline_only
 from resgat.pipeline.nightly.issuing import PAPER, Issuer
 from resgat.pipeline.nightly.signals import Signals, fold_number
 from resgat.pipeline.nightly.state import DRAFT, OUTBOX, ROOT, State, commit, flush, is_issued, publish, recover
-from resgat.pipeline.nightly.status import STATUS, Flags, Night, NoOrders
+from resgat.pipeline.nightly.status import Flags, Night, NoOrders
 from resgat.pipeline.nightly.strategy import Strategy
 from resgat.pipeline.progress import say, stage, track
 from resgat.pipeline.scoring import OwnModels
 
-# What the scores and targets depend on, besides the sections of the models and the allocator in use.
-ALWAYS_USED = {"seed", "models", "allocators", "factors", "preprocess", "label", "split", "tuning", "trading", "costs"}
 PAPER_STATE = [PAPER, "limits", "paper_nav", "ic"]
 
 
@@ -58,26 +53,27 @@ def run_nightly(
     It returns how the night ended, as `<out>/status.json` records it. Bad input is recorded there too, and raised.
     """
     out = Path(out).expanduser()
-    _claim(out)
+    outputs.claim(out)
     try:
-        with FileLock(out / ".lock", timeout=0):
-            job = None
-            try:
-                settings = _headline_only(load_config(config, data, overrides, list(predictors or {})))
-                job = _Job(settings, out, _day(date), read_holdings(holdings, cash), predictors or {})
-                night = job.run()
-            except (NoOrders, ImpossibleBars) as refusal:
-                night = Night(job.session if job else None, getattr(refusal, "status", "implausible"), str(refusal))
-            except Exception as error:
-                with suppress(OSError):
-                    _record(out, Night(job.session if job else None, "error", str(error)))
-                raise
-            finally:
-                shutil.rmtree(out / ROOT / DRAFT, ignore_errors=True)
-            _record(out, night, also_dated=night.status != "holiday" or date is not None)
-            return night
+        lock = FileLock(out / ".lock").acquire(timeout=0)
     except Timeout:
         return Night(None, "locked", f"Another nightly job is working in {out}.")
+    with lock:
+        job = None
+        try:
+            settings = headline_only(load_config(config, data, overrides, list(predictors or {})))
+            job = _Job(settings, out, _day(date), read_holdings(holdings, cash), predictors or {})
+            night = job.run()
+        except (NoOrders, ImpossibleBars) as refusal:
+            night = Night(job.session if job else None, getattr(refusal, "status", "implausible"), str(refusal))
+        except Exception as error:
+            with suppress(OSError):
+                outputs.record(out, Night(job.session if job else None, "error", str(error)))
+            raise
+        finally:
+            shutil.rmtree(out / ROOT / DRAFT, ignore_errors=True)
+        outputs.record(out, night, also_dated=night.status != "holiday" or date is not None)
+        return night
 
 
 class _Job:
@@ -89,7 +85,7 @@ class _Job:
         self.own = own
         self.session, self.live, self.now = day, day is None, calendars.now()
         self.draft, self.state = out / ROOT / DRAFT, recover(out)
-        self.fingerprint = _fingerprint(config, self.own)
+        self.fingerprint = fingerprint(config, self.own)
         self.matches = self.state.values.get("fingerprint") == self.fingerprint
         self.changed = bool(self.state.last) and not self.matches
         self.whole = False
@@ -284,32 +280,6 @@ class _Job:
         return trading.market if trading.market != "auto" else market_of(symbols_in(self.data)).name
 
 
-def _headline_only(config: Config) -> Config:
-    """The config cut down to the one portfolio that is traded."""
-    model, _, allocator = config.headline_name.rpartition("/")
-    problems = {
-        "it needs real data. Give --data DIR": config.data is None,
-        "it needs a model that it can train. Unset scores, and name one in models": config.scores or model == NO_MODEL,
-        "a decile is no account. Name an allocator's portfolio as the headline": allocator in DECILES,
-        "the close that makes the scores cannot be traded. Set trading.fill": config.trading.fill == "same_close",
-        "draw_sectors is for studies. Put the stocks in members.csv": config.draw_sectors,
-    }
-    for problem, applies in problems.items():
-        if applies:
-            raise InputError(f"The nightly job cannot run this config: {problem}.")
-    models = [model, *config.members] if model == ENSEMBLE else [model]
-    rl = config.rl.changed(seeds=1) if allocator == RL else config.rl
-    changes = {"models": models, "allocators": [allocator], "headline": None, "rl": rl}
-    return config.model_copy(update=changes | {"split": config.split.changed(test_end=None)})
-
-
-def _fingerprint(config: Config, own: OwnModels) -> str:
-    sections = {name if name == ENSEMBLE else find_model(name).section for name in config.models if name not in own}
-    sections |= {*config.allocators, config.rl.start if RL in config.allocators else None}
-    edges = config.network.edges if "network" in sections else None
-    return key_of(config.model_dump(include=ALWAYS_USED | set(filter(None, sections))), edges and file_key(edges))
-
-
 def _after(panel: Panel, day: object) -> int:
     return int(np.searchsorted(panel.dates, np.datetime64(str(day)), side="right"))
 
@@ -319,23 +289,3 @@ def _day(given: date | str | None) -> date | None:
         return given.date() if isinstance(given, datetime) else (given and date.fromisoformat(str(given))) or None
     except ValueError:
         raise InputError(f"'{given}' is not a date. Write it as 2024-01-31.") from None
-
-
-def _claim(out: Path) -> None:
-    """A folder that holds someone else's status or state is never written to."""
-    status, root = out / STATUS, out / ROOT
-    foreign = status.exists() and not is_ours(status)
-    if foreign or (root.exists() and not (out / ".lock").exists() and not any(root.glob("*/state.json"))):
-        raise InputError(f"{status if foreign else root} is not the nightly job's. Give another folder.")
-    out.mkdir(parents=True, exist_ok=True)
-
-
-def _record(out: Path, night: Night, also_dated: bool = True) -> None:
-    """`<out>/status.json` tells of the latest run. A night without orders also says why in its own folder."""
-    places = [out] + [out / str(night.date)] * (also_dated and night.date is not None and night.folder is None)
-    for folder in places:
-        if folder == out or not is_issued(folder):
-            folder.mkdir(exist_ok=True)
-            finished = {"finished": f"{calendars.now():%Y-%m-%dT%H:%M:%SZ}"} if folder == out else {}
-            outputs.write_status(draft := out / ".status", night.stored() | finished)
-            draft.replace(folder / STATUS)

@@ -1,4 +1,4 @@
-"""A night's folder."""
+"""The job's folder, and each night's within it."""
 
 import filecmp
 import json
@@ -13,10 +13,13 @@ import polars as pl
 from resgat.allocation.risk import STYLES, estimate_risk
 from resgat.backtest.benchmarks import universe_weights
 from resgat.backtest.tape import Venue
+from resgat.data import calendars
+from resgat.data.errors import InputError
+from resgat.data.store import is_ours
 from resgat.data.tables import write_for_excel
 from resgat.pipeline.nightly.orders import Ticket
-from resgat.pipeline.nightly.state import flush
-from resgat.pipeline.nightly.status import STATUS
+from resgat.pipeline.nightly.state import ROOT, flush, is_issued
+from resgat.pipeline.nightly.status import STATUS, Night
 
 FOR_THE_REPORT = ["report.pdf", "paper.parquet", "ic.parquet", "exposures.parquet"]
 NIGHTS = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
@@ -28,6 +31,26 @@ def read_status(folder: Path) -> dict[str, Any]:
 
 def write_status(file: Path, status: dict[str, Any]) -> None:
     file.write_text(json.dumps(status, indent=2, ensure_ascii=False), encoding="utf-8")
+
+
+def claim(out: Path) -> None:
+    """A folder that holds someone else's status or state is never written to."""
+    status, root = out / STATUS, out / ROOT
+    foreign = status.exists() and not is_ours(status)
+    if foreign or (root.exists() and not (out / ".lock").exists() and not any(root.glob("*/state.json"))):
+        raise InputError(f"{status if foreign else root} is not the nightly job's. Give another folder.")
+    out.mkdir(parents=True, exist_ok=True)
+
+
+def record(out: Path, night: Night, also_dated: bool = True) -> None:
+    """`<out>/status.json` tells of the latest run. A night without orders also says why in its own folder."""
+    places = [out] + [out / str(night.date)] * (also_dated and night.date is not None and night.folder is None)
+    for folder in places:
+        if folder == out or not is_issued(folder):
+            folder.mkdir(exist_ok=True)
+            finished = {"finished": f"{calendars.now():%Y-%m-%dT%H:%M:%SZ}"} if folder == out else {}
+            write_status(draft := out / ".status", night.stored() | finished)
+            draft.replace(folder / STATUS)
 
 
 def signal_tables(

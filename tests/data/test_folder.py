@@ -83,6 +83,12 @@ def test_volume_in_lots_is_refused():
         check_bars(bars)
 
 
+def test_a_header_wrapped_within_its_cells_reads_the_same(tmp_path):
+    wrapped = CLEAN.replace("volume", '"Volume\r\n(lots)"').replace("date", '"Trade\nDate"').replace("00,浦", ",浦")
+    (file := tmp_path / "export.csv").write_bytes(wrapped.encode())
+    assert_frame_equal(read_bars(file), read(tmp_path, CLEAN))
+
+
 def test_symbols_stay_as_written(tmp_path):
     for symbol in ("NA", "000001", "TRUE", "BRK.B"):
         assert read(tmp_path, CLEAN.replace("600000.SH", symbol))["symbol"].to_list() == [symbol] * 2

@@ -76,6 +76,14 @@ def test_the_notes_say_what_was_absent(market):
         assert f"No {absent}" in notes
 
 
+def test_a_day_without_caps_is_noted(market):
+    day = market.bars["date"][-1]
+    data = MarketData(market.bars.with_columns(pl.when(pl.col("date") < day).then(pl.col("^.*_cap$"))))
+    (note,) = (note for note in findings(data, build_panel(data)) if "no market cap" in note)
+    assert note.startswith(f"{market.bars.filter(date=day).height} bars") and str(day) in note
+    assert not any("no market cap" in note for note in findings(market, build_panel(market)))
+
+
 def test_a_forward_return_needs_a_start_and_ends_at_the_last_close():
     panel = panel_of({"A": [(9, 9), (10, 12), (11, 8), None, (16, 16)], "B": [1] * 5})
     assert_allclose(panel.forward_returns(1)[:, 0], [0.1, 8 / 11 - 1, NAN, NAN, NAN])

@@ -23,6 +23,8 @@ from resgat.factors.formula import parse
         ("sum(close, 1e9)", "1e9", "to 2520"),
         ("max(close, 0)", "0", "a number here is a window"),
         ("close $ open", "$", "cannot stand here"),
+        ("mean($close, 5)", "$", "Write close, not"),
+        ("Ref(close, 5)", "Ref", "Did you mean 'delay'"),
         ("close + * open", "*", "cannot stand here"),
         ("indneutralize(close, open)", "open", "IndClass.sector"),
         ("rank(IndClass.sector)", "IndClass", "second argument of indneutralize"),
