@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from resgat.backtest.tape import HALF_CENT, Tape, Terms
-from resgat.data.arrays import kernel
+from resgat.data.arrays import kernel, lean
 
 REASONS = ["suspended", "limit_up", "limit_down", "volume", "cash"]
 FILLED, SUSPENDED, LIMIT_UP, LIMIT_DOWN, VOLUME, CASH = range(-1, 5)
@@ -37,12 +37,16 @@ class Journal(NamedTuple):
     fraction: np.ndarray
     """Of a share, paid out in cash on an ex-date."""
     costs: np.ndarray
+    lists: np.ndarray
+    amounts: np.ndarray
+    """Room to work in. The first list is of the stocks involved: the few that are held or wished for."""
 
 
 @kernel
 def open_account(stocks: int, capital: float) -> tuple[Book, Journal]:
-    rows = np.zeros((5, stocks))
-    journal = Journal(rows[0], rows[1], rows[2], rows[3], np.full(stocks, FILLED), rows[4], np.zeros(BORROWING + 1))
+    rows, lists = np.zeros((9, stocks)), np.zeros((3, stocks), np.uint32)
+    reason, costs = np.full(stocks, FILLED), np.zeros(BORROWING + 1)
+    journal = Journal(rows[0], rows[1], rows[2], rows[3], reason, rows[4], costs, lists, rows[5:])
     return Book(np.zeros(stocks), np.array([capital, 0.0])), journal
 
 
@@ -52,15 +56,30 @@ def position_values(shares: np.ndarray, close: np.ndarray, written_down: np.ndar
     return shares * close * (np.logical_not(written_down) | (shares < 0))
 
 
+@lean
+def _involve(shares: np.ndarray, wishes: np.ndarray, stocks: np.ndarray) -> int:
+    count = 0
+    for i in range(len(shares)):
+        stocks[count] = i  # Without a branch, which the processor could not predict.
+        count += (shares[i] != 0) | (wishes[i] != 0)
+    return count
+
+
 @kernel
 def net_value(tape: Tape, day: int, book: Book) -> float:
+    return value_within(tape, day, book, np.arange(0, len(book.shares), 1, np.uint32))
+
+
+@lean
+def value_within(tape: Tape, day: int, book: Book, stocks: np.ndarray) -> float:
+    """The net value, given `stocks` that include all those held."""
     held, shares, close, written_down = 0.0, book.shares, tape.close[day], tape.written_down[day]
-    for i in range(len(shares)):
+    for i in stocks:
         held += position_values(shares[i], close[i], written_down[i])
     return book.cash[BALANCE] - book.cash[OWED] + held
 
 
-@kernel
+@lean
 def _to_lots(order: float, held: float, minimum: float, step: float, whole_lots: bool) -> float:
     """Round an order towards 0. One that closes the position goes whole, odd shares included."""
     if order == -held:
@@ -72,40 +91,68 @@ def _to_lots(order: float, held: float, minimum: float, step: float, whole_lots:
 @kernel
 def size_orders(tape: Tape, terms: Terms, day: int, book: Book, targets: np.ndarray, rebalance: bool) -> np.ndarray:
     """Orders in shares, on this day's close. Between rebalances only exits are sent, until they fill."""
-    shares, close, member, minimum, step = book.shares, tape.close[day], tape.member[day], tape.min_lot, tape.lot_step
-    orders, value = np.zeros(len(shares)), max(net_value(tape, day, book), 0.0)
-    for i in range(len(shares)):
-        if targets[i] == 0 or not member[i]:
-            orders[i] -= shares[i]
-        elif rebalance:
-            orders[i] = _to_lots(
-                targets[i] * value / close[i] - shares[i], shares[i], minimum[i], step[i], terms.whole_lots
-            )
+    orders = np.zeros(len(targets))
+    _size(tape, terms, day, book, targets, rebalance, np.arange(0, len(targets), 1, np.uint32), orders)
     return orders
 
 
 @kernel
 def step(tape: Tape, terms: Terms, day: int, book: Book, orders: np.ndarray, journal: Journal) -> None:
     """Live through one day with the orders sized on the close before it."""
-    ordered = journal.ordered
-    for i in range(len(orders)):  # numba copies a slice several times slower.
-        ordered[i] = orders[i]
+    for i in range(len(orders)):
+        journal.ordered[i] = orders[i]
+    _live(tape, terms, day, book, journal, journal.lists[0][: _involve(book.shares, orders, journal.lists[0])])
+
+
+@lean
+def turn(tape: Tape, terms: Terms, day: int, book: Book, targets: np.ndarray, rebalance: bool, journal: Journal) -> int:
+    """`size_orders` on the close before the day, and then `step`. Returns how many stocks were involved."""
+    stocks = journal.lists[0][: _involve(book.shares, targets, journal.lists[0])]
+    journal.ordered[:] = 0.0
+    _size(tape, terms, day - 1, book, targets, rebalance, stocks, journal.ordered)
+    _live(tape, terms, day, book, journal, stocks)
+    return len(stocks)
+
+
+@lean
+def _size(
+    tape: Tape,
+    terms: Terms,
+    day: int,
+    book: Book,
+    targets: np.ndarray,
+    rebalance: bool,
+    stocks: np.ndarray,
+    orders: np.ndarray,
+) -> None:
+    shares, close, member, minimum, step = book.shares, tape.close[day], tape.member[day], tape.min_lot, tape.lot_step
+    value = max(value_within(tape, day, book, stocks), 0.0)
+    for i in stocks:
+        if targets[i] == 0 or not member[i]:
+            orders[i] -= shares[i]
+        elif rebalance:
+            order = targets[i] * value / close[i] - shares[i]
+            orders[i] = _to_lots(order, shares[i], minimum[i], step[i], terms.whole_lots)
+
+
+@lean
+def _live(tape: Tape, terms: Terms, day: int, book: Book, journal: Journal, stocks: np.ndarray) -> None:
     journal.filled[:], journal.fees[:], journal.fraction[:], journal.costs[:] = 0.0, 0.0, 0.0, 0.0
     journal.reason[:] = FILLED
-    credit = terms.credit * max(net_value(tape, day - 1, book), 0.0) if terms.credit else 0.0
-    _overnight(tape, terms, day, book, journal)
-    sales, purchases = _admit(tape, terms, day, book, journal)
-    _settle(tape, terms, day, book, journal, sales)
-    _ration(tape, terms, day, book, journal, purchases, credit)
-    _settle(tape, terms, day, book, journal, purchases)
+    credit = terms.credit * max(value_within(tape, day - 1, book, stocks), 0.0) if terms.credit else 0.0
+    _overnight(tape, terms, day, book, journal, stocks)
+    sales, purchases = _admit(tape, terms, day, book, journal, stocks)
+    _settle(tape, terms, day, book, journal, journal.lists[1][:sales])
+    _ration(tape, terms, day, book, journal, stocks, journal.lists[2][:purchases], credit)
+    _settle(tape, terms, day, book, journal, journal.lists[2][:purchases])
 
 
-@kernel
-def _overnight(tape: Tape, terms: Terms, day: int, book: Book, journal: Journal) -> None:
+@lean
+def _overnight(tape: Tape, terms: Terms, day: int, book: Book, journal: Journal, stocks: np.ndarray) -> None:
     """Pay for borrowed shares and cash, and restate holdings and orders that go ex rights."""
     shares, cash, orders, rights, close = book.shares, book.cash, journal.ordered, tape.rights[day], tape.close[day - 1]
     borrowed = 0.0
-    for i in range(len(shares)):
+    for i in stocks:
         if shares[i] < 0:
             borrowed -= shares[i] * close[i]
         if rights[i] != 1 and (shares[i] or orders[i]):
@@ -129,14 +176,14 @@ def at_limits(price: np.ndarray, upper: np.ndarray, lower: np.ndarray) -> tuple[
     return price > upper - HALF_CENT, price < lower + HALF_CENT
 
 
-@kernel
-def _admit(tape: Tape, terms: Terms, day: int, book: Book, journal: Journal) -> tuple[np.ndarray, np.ndarray]:
-    """Write what the market would take as `filled`, and return the stocks to sell and those to buy."""
+@lean
+def _admit(tape: Tape, terms: Terms, day: int, book: Book, journal: Journal, stocks: np.ndarray) -> tuple[int, int]:
+    """Write what the market would take as `filled`. List and count the stocks to sell and those to buy."""
     orders, filled, reason, shares = journal.ordered, journal.filled, journal.reason, book.shares
     price, volume = tape.price[day], tape.volume[day]
     upper, lower = tape.upper[day], tape.lower[day]
-    admitted, sales, purchases = np.empty((2, len(orders)), np.int64), 0, 0
-    for i in range(len(orders)):
+    to_sell, to_buy, sales, purchases = journal.lists[1], journal.lists[2], 0, 0
+    for i in stocks:
         order = orders[i]
         if not order:
             continue
@@ -155,75 +202,77 @@ def _admit(tape: Tape, terms: Terms, day: int, book: Book, journal: Journal) -> 
             )
         else:
             filled[i] = order
-        if filled[i] < 0:
-            admitted[0, sales], sales = i, sales + 1
-        elif filled[i] > 0:
-            admitted[1, purchases], purchases = i, purchases + 1
-    return admitted[0, :sales], admitted[1, :purchases]
+        to_sell[sales] = to_buy[purchases] = i
+        sales, purchases = sales + (filled[i] < 0), purchases + (filled[i] > 0)
+    return sales, purchases
 
 
-@kernel
-def _quotes(tape: Tape, terms: Terms, day: int, stocks: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """For each fill: the cash that it takes, the price paid, the impact within that, the commission and the duties."""
-    quotes, volume, volatility = np.empty((len(stocks), 5)), tape.volume[day], tape.volatility[day]
-    market, upper, lower, fee, stamp = (
-        tape.price[day],
-        tape.upper[day],
-        tape.lower[day],
-        tape.transfer_fee[day],
-        tape.duty[day],
+@lean
+def _quote(tape: Tape, terms: Terms, day: int, i: int, size: float) -> tuple[float, float, float, float, float]:
+    """The cash that a fill takes, the price paid, the impact within that, the commission and the duties."""
+    market, impact = tape.price[day, i], 0.0
+    if terms.impact and tape.volume[day, i]:
+        impact = terms.impact * tape.volatility[day, i] * np.sqrt(abs(size) / tape.volume[day, i])
+    move = terms.slippage + impact
+    price = market * (1 + np.copysign(min(move, MAX_PRICE_MOVE), size))
+    if size > 0 and price > tape.upper[day, i]:
+        price = tape.upper[day, i]
+    elif size < 0 and price < tape.lower[day, i]:
+        price = tape.lower[day, i]
+    value = abs(size) * price
+    commission = max(value * terms.commission, terms.min_commission) if size else 0.0
+    duty = value * (tape.transfer_fee[day] + (tape.duty[day] if size < 0 else 0.0))
+    return (
+        size * price + commission + duty,
+        price,
+        (price - market) * impact / move if impact else 0.0,
+        commission,
+        duty,
     )
+
+
+@lean
+def _outlay(tape: Tape, terms: Terms, day: int, stocks: np.ndarray, shares: np.ndarray) -> float:
+    total = 0.0
     for n in range(len(stocks)):
-        i, size, impact = stocks[n], shares[n], 0.0
-        if terms.impact and volume[i]:
-            impact = terms.impact * volatility[i] * np.sqrt(abs(size) / volume[i])
-        move = terms.slippage + impact
-        price = market[i] * (1 + np.copysign(min(move, MAX_PRICE_MOVE), size))
-        if size > 0 and price > upper[i]:
-            price = upper[i]
-        elif size < 0 and price < lower[i]:
-            price = lower[i]
-        value = abs(size) * price
-        commission = max(value * terms.commission, terms.min_commission) if size else 0.0
-        duty = value * (fee + (stamp if size < 0 else 0.0))
-        quotes[n, 0], quotes[n, 1] = size * price + commission + duty, price
-        quotes[n, 2] = (price - market[i]) * impact / move if impact else 0.0
-        quotes[n, 3], quotes[n, 4] = commission, duty
-    return quotes
+        total += _quote(tape, terms, day, stocks[n], shares[n])[0]
+    return total
 
 
-@kernel
-def _outlays(tape: Tape, terms: Terms, day: int, stocks: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    return _quotes(tape, terms, day, stocks, shares)[:, 0].copy()
-
-
-@kernel
+@lean
 def _ration(
-    tape: Tape, terms: Terms, day: int, book: Book, journal: Journal, stocks: np.ndarray, credit: float
+    tape: Tape,
+    terms: Terms,
+    day: int,
+    book: Book,
+    journal: Journal,
+    involved: np.ndarray,
+    stocks: np.ndarray,
+    credit: float,
 ) -> None:
     """Cut purchases to the cash there is. Closing shorts comes first, and the value of the rest stays as collateral."""
-    wanted, held, budget = journal.filled[stocks], book.shares[stocks], book.cash[BALANCE] - book.cash[OWED] + credit
-    covers = np.minimum(wanted, np.maximum(-held, 0.0))
-    granted = _affordable(tape, terms, day, stocks, held, np.zeros(len(stocks)), covers, budget)
-    price, close, filled, shares, reason = (
-        tape.price[day],
-        tape.close[day - 1],
-        journal.filled,
-        book.shares,
-        journal.reason,
-    )
-    for i in range(len(shares)):
+    filled, shares, budget = journal.filled, book.shares, book.cash[BALANCE] - book.cash[OWED] + credit
+    nothing, covers, wanted, granted = journal.amounts[0], journal.amounts[1], journal.amounts[2], journal.amounts[3]
+    collateral, covering = 0.0, False
+    for i in involved:
         if shares[i] < 0:
-            budget += min(shares[i] + max(filled[i], 0.0), 0.0) * (close[i] if np.isnan(price[i]) else price[i])
-    if (granted == covers).all():
-        granted = _affordable(tape, terms, day, stocks, held, covers, wanted, budget)
+            price = tape.close[day - 1, i] if np.isnan(tape.price[day, i]) else tape.price[day, i]
+            collateral -= min(shares[i] + max(filled[i], 0.0), 0.0) * price
+    for n, i in enumerate(stocks):
+        wanted[n], covers[n] = filled[i], min(filled[i], max(-shares[i], 0.0))
+        covering |= shares[i] < 0
+    owed = _outlay(tape, terms, day, stocks, covers) if covering else 0.0
+    if covering and owed > budget:
+        _afford(tape, terms, day, stocks, shares, nothing, covers, 0.0, budget, granted)
+    else:
+        _afford(tape, terms, day, stocks, shares, covers, wanted, owed, budget - collateral, granted)
     for n, i in enumerate(stocks):
         if granted[n] < wanted[n]:
-            filled[i], reason[i] = granted[n], CASH
+            filled[i], journal.reason[i] = granted[n], CASH
 
 
-@kernel
-def _affordable(
+@lean
+def _afford(
     tape: Tape,
     terms: Terms,
     day: int,
@@ -231,49 +280,49 @@ def _affordable(
     held: np.ndarray,
     least: np.ndarray,
     most: np.ndarray,
+    committed: float,
     budget: float,
-) -> np.ndarray:
-    """Purchases between `least` and `most` that fit the budget: cut in proportion, then topped up in whole lots."""
-    if (least == most).all():
-        return least
-    granted, outlays, share = most.copy(), _outlays(tape, terms, day, stocks, most), 1.0
-    if outlays.sum() <= budget:
-        return most
-    committed = _outlays(tape, terms, day, stocks, least).sum() if least.any() else 0.0
-    if committed >= budget:
-        return least
-    minimum, lot, margin = tape.min_lot[stocks], tape.lot_step[stocks], 1e-12
-    while outlays.sum() > budget:
-        share *= max((budget - committed) / (outlays.sum() - committed) - margin, 0.0)
-        margin *= 10  # Minimum commissions do not shrink with the order, so each round cuts a little deeper.
+    granted: np.ndarray,
+) -> None:
+    """Grant what fits the budget, between `least`, which costs `committed`, and `most`. All are cut in proportion."""
+    outlay, share, margin = _outlay(tape, terms, day, stocks, most), 1.0, 1e-12
+    if outlay <= budget or committed >= budget:
         for n in range(len(stocks)):
-            granted[n] = _to_lots(
-                least[n] + share * (most[n] - least[n]), held[n], minimum[n], lot[n], terms.whole_lots
-            )
-        outlays = _outlays(tape, terms, day, stocks, granted)
-    if terms.whole_lots:  # Rounding down frees cash, and would otherwise cancel every order of a single lot.
-        more = np.minimum(np.maximum(granted + lot, minimum), most)
-        left, extra = budget - outlays.sum(), _outlays(tape, terms, day, stocks, more) - outlays
-        for n in np.argsort((granted - most) * tape.price[day][stocks], kind="mergesort"):
-            if extra[n] <= left:
-                granted[n], left = more[n], left - extra[n]
-    return granted
+            granted[n] = most[n] if outlay <= budget else least[n]
+        return
+    while outlay > budget:
+        share *= max((budget - committed) / (outlay - committed) - margin, 0.0)
+        margin *= 10  # Minimum commissions do not shrink with the order, so each round cuts a little deeper.
+        for n, i in enumerate(stocks):
+            cut = least[n] + share * (most[n] - least[n])
+            granted[n] = _to_lots(cut, held[i], tape.min_lot[i], tape.lot_step[i], terms.whole_lots)
+        outlay = _outlay(tape, terms, day, stocks, granted)
+    if terms.whole_lots:
+        _top_up(tape, terms, day, stocks, most, budget - outlay, granted)
 
 
 @kernel
+def _top_up(
+    tape: Tape, terms: Terms, day: int, stocks: np.ndarray, most: np.ndarray, left: float, granted: np.ndarray
+) -> None:
+    """Rounding down to lots frees cash, and would otherwise cancel every order of a single lot."""
+    short = np.empty(len(stocks))
+    for n, i in enumerate(stocks):
+        short[n] = (granted[n] - most[n]) * tape.price[day, i]
+    for n in np.argsort(short, kind="mergesort"):
+        i = stocks[n]
+        more = min(max(granted[n] + tape.lot_step[i], tape.min_lot[i]), most[n])
+        extra = _quote(tape, terms, day, i, more)[0] - _quote(tape, terms, day, i, granted[n])[0]
+        if extra <= left:
+            granted[n], left = more, left - extra
+
+
+@lean
 def _settle(tape: Tape, terms: Terms, day: int, book: Book, journal: Journal, stocks: np.ndarray) -> None:
     shares, balance, market = book.shares, book.cash[BALANCE], tape.price[day]
-    _, filled, paid, fees, reason, _, costs = journal
-    quotes = _quotes(tape, terms, day, stocks, filled[stocks])
-    for n in range(len(stocks)):
-        i, outlay, price, impact, commission, duty = (
-            stocks[n],
-            quotes[n, 0],
-            quotes[n, 1],
-            quotes[n, 2],
-            quotes[n, 3],
-            quotes[n, 4],
-        )
+    filled, paid, fees, reason, costs = journal.filled, journal.price, journal.fees, journal.reason, journal.costs
+    for i in stocks:
+        outlay, price, impact, commission, duty = _quote(tape, terms, day, i, filled[i])
         if filled[i] < 0 and outlay > balance:  # A sale too small to pay its own commission.
             filled[i], reason[i] = 0.0, CASH
             continue

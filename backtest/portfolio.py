@@ -140,16 +140,12 @@ def _replay(
             standing[:] = 0.0
             for n in range(starts[day - 1], starts[day]):
                 standing[stocks[n]] = weights[n]
-        ledger.step(
-            tape, terms, day, book, ledger.size_orders(tape, terms, day - 1, book, standing, due[day - 1]), journal
-        )
-        value[day], cash[day] = (
-            ledger.net_value(tape, day, book),
-            book.cash[ledger.BALANCE] - book.cash[ledger.OWED] * (terms.credit > 0),
-        )
+        involved = journal.lists[0][: ledger.turn(tape, terms, day, book, standing, due[day - 1], journal)]
+        value[day] = ledger.value_within(tape, day, book, involved)
+        cash[day] = book.cash[ledger.BALANCE] - book.cash[ledger.OWED] * (terms.credit > 0)
         for kind, cost in enumerate(journal.costs):
             costs[day, kind] = cost
-        for i in range(width):
+        for i in involved:
             if filled[i]:
                 traded[day] += abs(filled[i]) * price[i]
             if reason[i] != ledger.FILLED:

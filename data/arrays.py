@@ -13,9 +13,11 @@ import numpy as np
 F = TypeVar("F", bound=Callable)
 
 
-def kernel(function: F) -> F:
+def kernel(function: F, allocates: bool = True) -> F:
     """Compile with numba: cached on disk, free of the GIL, and with IEEE division."""
-    compiled: Any = numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+    compiled: Any = numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=allocates, forceinline=not allocates)(
+        function
+    )
     # numba watches only the function's own file, but compiles into it the kernels that it calls from others.
     # Without this, a fix to the ledger would not reach the kernels that were cached before it.
     used = [function.__globals__.get(name) for name in function.__code__.co_names]
@@ -23,6 +25,11 @@ def kernel(function: F) -> F:
     modules = [sys.modules[name] for name in sorted(names) if name.startswith("resgat.")]
     compiled._cache._cache_file._source_stamp = [_digest(module.__file__) for module in modules]
     return compiled
+
+
+def lean(function: F) -> F:
+    """A kernel that neither makes nor returns an array, and so need not count references to each one it is given."""
+    return kernel(function, allocates=False)
 
 
 @cache

@@ -113,6 +113,7 @@ def _turn(
     journal = ledger.open_account(shares.shape[1], 0.0)[1]
     for n, day in enumerate(days):
         book = ledger.Book(shares[n], cash[n])
-        ledger.step(tape, terms, day + 1, book, ledger.size_orders(tape, terms, day, book, targets[n], due[n]), journal)
-        value[n], traded[n] = ledger.net_value(tape, day + 1, book), (np.abs(journal.filled) * journal.price).sum()
+        involved = journal.lists[0][: ledger.turn(tape, terms, day + 1, book, targets[n], due[n], journal)]
+        value[n] = ledger.value_within(tape, day + 1, book, involved)
+        traded[n] = (np.abs(journal.filled) * journal.price).sum()
     return value, traded
