@@ -67,7 +67,7 @@ def _involve(shares: np.ndarray, wishes: np.ndarray, stocks: np.ndarray) -> int:
 
 @kernel
 def net_value(tape: Tape, day: int, book: Book) -> float:
-    return value_within(tape, day, book, np.arange(0, len(book.shares), 1, np.uint32))
+    return value_within(tape, day, book, np.arange(len(book.shares), dtype=np.uint32))
 
 
 @lean
@@ -92,7 +92,7 @@ def _to_lots(order: float, held: float, minimum: float, step: float, whole_lots:
 def size_orders(tape: Tape, terms: Terms, day: int, book: Book, targets: np.ndarray, rebalance: bool) -> np.ndarray:
     """Orders in shares, on this day's close. Between rebalances only exits are sent, until they fill."""
     orders = np.zeros(len(targets))
-    _size(tape, terms, day, book, targets, rebalance, np.arange(0, len(targets), 1, np.uint32), orders)
+    _size(tape, terms, day, book, targets, rebalance, np.arange(len(targets), dtype=np.uint32), orders)
     return orders
 
 

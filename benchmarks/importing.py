@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from benchmarks.timing import BIN, Result, command, ratio
+from benchmarks.timing import BIN, Result, command, duration, ratio
 
 FILES, ROWS = 5000, 2500
 READ_ALL = "import pathlib, sys, pandas; frames = [pandas.read_csv(f) for f in pathlib.Path(sys.argv[1]).iterdir()]"
@@ -41,6 +41,10 @@ def importing():
             )
             for turn in range(3)
         ]
+        days = [file.read_text().split("\n", 2)[:2] for file in files.iterdir()]
+        Path(scratch, "day.csv").write_text("\n".join([days[0][0], *(row for _, row in days)]))
+        again, later = command([BIN / "resgat", "import", f"{scratch}/day.csv", "--data", f"{scratch}/0"])
     (ours, peak), (theirs, _) = map(min, zip(*turns, strict=True))
     yield ratio(f"resgat import, {FILES:,} files of {ROWS:,} rows", ours, "pandas.read_csv", theirs, 2)
     yield Result("Its peak memory", f"{peak:.1f} GB", "", "4 GB", peak <= 4)
+    yield Result("One day merged into that folder", f"{duration(again)}, {later:.1f} GB", "", "", None)

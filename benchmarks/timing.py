@@ -3,12 +3,18 @@
 import os
 import subprocess
 import sys
-import time
 import timeit
 from pathlib import Path
 from typing import NamedTuple
 
 BIN = Path(sys.executable).parent
+# A child's peak memory starts from its parent's, so the parent must be small.
+LAUNCHER = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 class Result(NamedTuple):
@@ -39,9 +45,7 @@ def duration(seconds):
 
 def command(arguments, folder=None, **environment):
     """A command's seconds and peak gigabytes."""
-    started = time.perf_counter()
-    process = subprocess.Popen(arguments, cwd=folder, env=os.environ | environment, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{arguments} failed")
-    return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9
+    launch = [sys.executable, "-S", "-c", LAUNCHER, *arguments]
+    report = subprocess.run(launch, cwd=folder, env=os.environ | environment, stdout=subprocess.PIPE, check=True).stdout
+    seconds, kilobytes = map(float, report.split())
+    return seconds, kilobytes * 1024 / 1e9

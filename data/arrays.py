@@ -15,9 +15,8 @@ F = TypeVar("F", bound=Callable)
 
 def kernel(function: F, allocates: bool = True) -> F:
     """Compile with numba: cached on disk, free of the GIL, and with IEEE division."""
-    compiled: Any = numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=allocates, forceinline=not allocates)(
-        function
-    )
+    options: Any = {"_nrt": allocates, "forceinline": not allocates}
+    compiled: Any = numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
     # numba watches only the function's own file, but compiles into it the kernels that it calls from others.
     # Without this, a fix to the ledger would not reach the kernels that were cached before it.
     used = [function.__globals__.get(name) for name in function.__code__.co_names]

@@ -51,7 +51,7 @@ def add_tables(
     # Nothing is created for a first import that is refused.
     first = None if folder.exists() else assemble(tables, Contents(), options)
     with locked(folder):
-        stored = read_stored(folder, faults=[])
+        stored = read_stored(folder)
         if first and stored.bars is not None:
             raise InputError(f"Another import has just created {folder}. Run this one again.")
         contents = first or assemble(tables, stored, options)

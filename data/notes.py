@@ -24,3 +24,14 @@ class Note(str):
     @classmethod
     def restored(cls, stored: dict[str, Any]) -> Self:
         return cls(stored["template"], **stored["values"])
+
+
+def added_up(notes: list[Note]) -> list[Note]:
+    """Notes about parts of the same data as one of each kind, with the sum of their counts."""
+    kinds: dict[str, list[Note]] = {}
+    for note in sorted(notes, key=lambda note: note.values.get("symbol", "")):
+        kinds.setdefault(note.template, []).append(note)
+    return [
+        Note(template, **same[0].values | {"count": sum(int(note.values["count"].replace(",", "")) for note in same)})
+        for template, same in sorted(kinds.items())
+    ]

@@ -58,7 +58,11 @@ def read_folder(
     """For a data folder: with `faults`, impossible bars are listed there, not refused; `between` limits the dates."""
     path, options = Path(path).expanduser(), options or Options()
     if options == Options() and is_data_folder(path):
-        contents = read_stored(path, faults, between)
+        contents = read_stored(path, between)
+        for fault in [] if contents.bars is None else bar_faults(contents.bars, str(table_files(path)["bars"])):
+            if faults is None:
+                raise ImpossibleBars(fault)
+            faults.append(fault)
     else:
         notes: list[Note] = []
         contents = assemble(read_paths([path], options, notes), Contents(), options)
@@ -79,13 +83,13 @@ def is_data_folder(path: Path) -> bool:
     return set(REQUIRED) <= names or (bool(names & {"symbol"}) and layout_of([*names]) is PLAIN and "vol" not in names)
 
 
-def read_stored(folder: Path, faults: list[str] | None = None, between: tuple[date, date] | None = None) -> Contents:
-    """A data folder as it is. `between` limits the bars to those dates, and in Parquet reads no others."""
+def read_stored(folder: Path, between: tuple[date, date] | None = None) -> Contents:
+    """A data folder as it is, unjudged. `between` limits the bars to those dates, and in Parquet reads no others."""
     manifest, files = read_manifest(folder), table_files(folder)
     notes = [Note.restored(note) for note in manifest.get("notes", [])]
     contents = Contents(index=manifest.get("index"), notes=notes)
     if "bars" in files:
-        contents = _with_bars(contents, files["bars"], faults, between)
+        contents = _with_bars(contents, files["bars"], between)
     symbols = [] if contents.bars is None else contents.bars["symbol"].unique().to_list()
     tables: dict[str, tuple[Schema, Callable[[pl.DataFrame, str], pl.DataFrame]]] = {
         "members": (MEMBER_COLUMNS, check_members),
@@ -102,7 +106,7 @@ def read_stored(folder: Path, faults: list[str] | None = None, between: tuple[da
     return contents
 
 
-def _with_bars(contents: Contents, file: Path, faults: list[str] | None, between: tuple[date, date] | None) -> Contents:
+def _with_bars(contents: Contents, file: Path, between: tuple[date, date] | None) -> Contents:
     sheet = open_sheets(file, BAR_COLUMNS, between)[0]
     bars = typed_bars(named_cells(sheet, REQUIRED), str(file))
     spelt = {symbol: standard(symbol) for symbol in bars["symbol"].unique()}
@@ -115,10 +119,6 @@ def _with_bars(contents: Contents, file: Path, faults: list[str] | None, between
         contents.notes.append(Note("These are indices, and are not ranked: {names}.", names=", ".join(indices[:8])))
         bars = bars.filter(~pl.col("symbol").is_in(indices))
     bars = bars.filter(pl.col("date").is_between(*between)) if between else bars
-    for fault in bar_faults(bars, str(file)):
-        if faults is None:
-            raise ImpossibleBars(fault)
-        faults.append(fault)
     return replace(contents, bars=bars if bars.height else None)
 
 

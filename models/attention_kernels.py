@@ -61,12 +61,12 @@ def forward(
                     below[place + 1, d] = below[place, d] + weight * h[j, head, d]
                 below[place + 1, size] = below[place, size] + weight
             for back in range(count):
-                place = np.uint64(count - 1 - back)
-                j, after = members[place], place + np.uint64(1)
-                factor[j, HIGH] = weight = np.exp(keys[place] - top)
+                at = np.uint64(count - 1 - back)
+                j, after = members[at], at + np.uint64(1)
+                factor[j, HIGH] = weight = np.exp(keys[at] - top)
                 for d in range(size):
-                    above[place, d] = above[after, d] + weight * h[j, head, d]
-                above[place, size] = above[after, size] + weight
+                    above[at, d] = above[after, d] + weight * h[j, head, d]
+                above[at, size] = above[after, size] + weight
             for i in members:
                 splits[head, i] = split = _count_upto(keys, count, -s[head, i])
                 damping = np.exp((SLOPE - 1) * max(s[head, i] + top, 0.0))

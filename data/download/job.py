@@ -102,7 +102,7 @@ class _Download:
     def run(self) -> None:
         vendor, universe, origin = self.vendor, self.plan["universe"], self.start - WARM_UP
         since = self.through + timedelta(1) if self.through else self.start
-        stored, index = read_stored(self.folder, faults=[]), INDICES.get(universe, vendor.default_index)
+        stored, index = read_stored(self.folder), INDICES.get(universe, vendor.default_index)
         tables = self._ask("Index", [vendor.index(index, self.through or origin, self.last)])
         if not tables or tables[0].rows["date"].max() != self.last:
             raise self._discard("index", f"{vendor.name} has not published {self.last} yet")

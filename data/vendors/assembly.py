@@ -23,7 +23,7 @@ from resgat.data.folder import (
     check_members,
 )
 from resgat.data.markets import A_SHARE, is_a_share
-from resgat.data.notes import Note
+from resgat.data.notes import Note, added_up
 from resgat.data.store import ROW_GROUP
 from resgat.data.symbols import spelt_as
 from resgat.data.tables import distinct, one_row_each, refuse_rows
@@ -31,7 +31,7 @@ from resgat.data.threads import in_threads
 from resgat.data.vendors import companions
 from resgat.data.vendors.files import Options, Table, files_under, read_files
 from resgat.data.vendors.layouts import COLUMNS, PLAIN
-from resgat.data.vendors.merging import merge_bars
+from resgat.data.vendors.merging import merge_bars, merge_whole, split_at
 from resgat.data.vendors.prices import as_traded, by_stock, split_indices
 from resgat.data.vendors.qlib import is_qlib, read_qlib
 
@@ -86,6 +86,7 @@ def assemble(tables: list[Table], stored: Contents, options: Options) -> Content
     halts = [table.rows.filter(volume=0).select(*KEYS) for table in kinds["bars"] if stored.bars is not None]
     new, indices = _bars(kinds.pop("bars", []), facts, notes)
     bars = _with_stored(stored.bars, new, facts, halts, notes)
+    notes[:] = added_up(notes)
     symbols = [] if bars is None else bars["symbol"].unique().to_list()
     if len(markets := {is_a_share(symbol): symbol for symbol in symbols if re.search(rf"{A_SHARE}|^\D+$", symbol)}) > 1:
         raise InputError(f"{markets[True]} and {markets[False]} are of two markets. Keep each in a folder of its own.")
@@ -205,7 +206,7 @@ def _merge_agreeing(first: pl.DataFrame, second: pl.DataFrame) -> pl.DataFrame:
         "The files",
         "two vendors give different closes. Import one at a time: the later replaces the earlier.",
     )
-    return merge_bars(first, second)
+    return merge_whole(first, second)
 
 
 def _by_date(parts: list[pl.DataFrame]) -> pl.DataFrame:
@@ -236,29 +237,38 @@ def _with_stored(
     notes: list[Note],
 ) -> pl.DataFrame | None:
     """`halts` are the days on which the new files say that a stock did not trade."""
-    if old is not None and any(rows.height for rows in halts):
-        old = old.join(pl.concat(halts), on=[*KEYS], how="anti", maintain_order="left")
+    if old is not None and (halts := [rows for rows in halts if rows.height]):
+        earlier, later = split_at(old, *halts)
+        old = pl.concat([earlier, later.join(pl.concat(halts), on=[*KEYS], how="anti", maintain_order="left")])
     if old is not None and facts:
-        refactored = any({"adj_factor", "event_factor"} & set(table.columns) for table in facts)
-        revised = reduce(companions.with_facts, facts, old.drop("adj_factor", strict=False) if refactored else old)
-        if refactored:  # Stocks that the factors do not cover, or that are adjusted already, keep their own.
-            adjusted = pl.col("is_adjusted") if "is_adjusted" in old.columns else pl.lit(False)
-            covered = revised.filter(pl.col("adj_factor").is_not_null() & ~adjusted)
-            revised = reduce(
-                companions.with_facts, [rows.drop("adj_factor", "event_factor", strict=False) for rows in facts], old
-            )
-            if covered.height:
-                covered = by_stock(covered.with_columns(_source=pl.lit("The stored bars")))
-                revised = merge_bars(revised, as_traded(covered, PLAIN, notes))
-        old = revised
+        old = _with_facts(old, facts, notes)
     bars = new if old is None else old if new is None else merge_bars(old, new)
     for table in facts:
         if bars is None or (
-            table.join(bars, on=[*KEYS], how="semi").is_empty() and "event_factor" not in table.columns
+            table.join(split_at(bars, table)[1], on=[*KEYS], how="semi").is_empty()
+            and "event_factor" not in table.columns
         ):
             names = ", ".join(name for name in table.columns if name not in KEYS)
             raise InputError(f"The table of {names} matches no bar. Import it together with its bars, or after them.")
     return bars
+
+
+def _with_facts(old: pl.DataFrame, facts: list[pl.DataFrame], notes: list[Note]) -> pl.DataFrame:
+    """Stocks that new factors do not cover, or that are adjusted already, keep their own."""
+    earlier, later = split_at(old, *facts)
+    factors = ["adj_factor", "event_factor"]
+    others = [rows.drop(factors, strict=False) for rows in facts]
+    revised = pl.concat([earlier, reduce(companions.with_facts, others, later)], how="diagonal")
+    if not any(name in factors for rows in facts for name in rows.columns):
+        return revised
+    adjusted = pl.col("is_adjusted") if "is_adjusted" in old.columns else pl.lit(False)
+    refactored = reduce(companions.with_facts, facts, later.drop("adj_factor", strict=False))
+    covered = refactored.filter(pl.col("adj_factor").is_not_null() & ~adjusted)
+    if covered.is_empty():
+        return revised
+    return merge_bars(
+        revised, as_traded(by_stock(covered.with_columns(_source=pl.lit("The stored bars"))), PLAIN, notes)
+    )
 
 
 def _with_lists(held: Contents, lists: pl.DataFrame, options: Options) -> Contents:

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from resgat.data.errors import InputError
-from resgat.data.folder import KEYS, LEVELS, PRICES, SPLIT, before, unadjusted
+from resgat.data.folder import KEYS, LEVELS, PRICES, SPLIT, UNLIMITED_BARS, before, unadjusted
 from resgat.data.tables import refuse_rows
 
 SOURCE = "The new bars"
@@ -13,7 +13,41 @@ SAME_RATIO, SEAM_JUMP = 0.005, 0.08
 
 
 def merge_bars(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
-    """New rows replace old ones of the same stock and day, but keep the optional columns that they lack."""
+    """New rows replace old ones of the same stock and day, but keep the optional columns that they lack.
+
+    `old` is in order of date and symbol. Of its days before the new ones, only each stock's last few are worked on.
+    """
+    earlier, later = split_at(old, new) if set(new.columns) <= set(old.columns) else (old.clear(), old)
+    rows = earlier.select("symbol").with_row_index().group_by("symbol").agg(pl.col("index").tail(UNLIMITED_BARS + 1))
+    lead_in = earlier[rows["index"].explode().sort()]
+    merged = merge_whole(pl.concat([lead_in, later]), new)
+    return pl.concat([_following(earlier, lead_in, merged[: lead_in.height]), merged[lead_in.height :]], how="diagonal")
+
+
+def split_at(bars: pl.DataFrame, *tables: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The bars before the tables' first date, and the rest, without a copy."""
+    cut = bars["date"].search_sorted(pl.Series([table["date"].min() for table in tables]), "left").sort()[0]
+    return bars[:cut], bars[cut:]
+
+
+def _following(earlier: pl.DataFrame, was: pl.DataFrame, now: pl.DataFrame) -> pl.DataFrame:
+    """Restate each stock's earlier rows as its last few were."""
+    leaders = dict.fromkeys([*PRICES, "pre_close"], "close") | {"volume": "volume", "adj_factor": "adj_factor"}
+    leaders = {name: leader for name, leader in leaders.items() if name in earlier.columns}
+    ratios = was.select("symbol", *(now[leader] / was[leader] for leader in {*leaders.values()})).unique(
+        "symbol", keep="first"
+    )
+    for name, leader in leaders.items():
+        if (moved := ratios.filter((pl.col(leader) - 1).abs() > 1e-12)).height:
+            ratio = pl.col("symbol").replace_strict(moved["symbol"], moved[leader], default=1.0)
+            earlier = earlier.with_columns(pl.col(name) * ratio)
+    if "is_adjusted" in earlier.columns and not now["is_adjusted"].equals(was["is_adjusted"]):
+        adjusted = now.filter("is_adjusted")["symbol"].implode()
+        earlier = earlier.with_columns(is_adjusted=pl.col("symbol").is_in(adjusted))
+    return earlier
+
+
+def merge_whole(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
     touched = pl.col("symbol").is_in(new["symbol"].unique().implode())
     rest, old = old.filter(~touched), old.filter(touched)
     if not old.is_empty():

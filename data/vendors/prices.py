@@ -270,10 +270,9 @@ def _with_factor(bars: pl.DataFrame) -> pl.DataFrame:
 
 def _note_the_untold(bars: pl.DataFrame, layout: Layout, notes: list[Note]) -> None:
     """Without a sign of adjustment dividends are lost. With a previous close, years without an ex-date are the sign."""
-    untold = bars.filter(~pl.col("_told"))
-    if layout.adjusts != "volume too" and untold.height > (
-        max(YEARS_OF_BARS, bars.height / 2) if "pre_close" in bars else 0
-    ):
+    in_doubt = ~pl.col("_told") & (each_stock(pl.len()) > YEARS_OF_BARS if "pre_close" in bars else True)
+    untold = bars.filter(in_doubt)
+    if layout.adjusts != "volume too" and untold.height > (bars.height / 2 if "pre_close" in bars else 0):
         template = "Nothing shows the ex-dates of {count} stocks, such as {symbol} from {date}. Dividends are lost."
         notes.append(
             Note(template, count=untold["symbol"].n_unique(), symbol=untold["symbol"][0], date=untold["date"][0])

@@ -14,6 +14,7 @@ from polars.testing import assert_frame_equal
 from resgat.data import InputError, import_files, read_bars, read_folder
 from resgat.data.findings import check
 from resgat.data.vendors.companions import merge_members, spells_of
+from resgat.data.vendors.merging import merge_bars, merge_whole
 from tests.data import vendor_files as vendors
 from tests.data.vendor_files import PRICES, by_ratio, returns, traded, true_bars, write
 from tests.pipeline.test_cli import resgat
@@ -57,6 +58,43 @@ def test_case_5_a_split_restates_the_stored_closes(tmp_path, stored, symbol):
 
     bars = imported(tmp_path, flat(100.0, slice(stored)), flat(50.0, slice(stored - 2, stored + 1)), name="AAPL.csv")
     assert bars["close"].to_list() == [50] * (stored + 1) and bars["volume"].n_unique() == 1
+
+
+@given(
+    cut=st.integers(1, 60),
+    overlap=st.integers(0, 4),
+    level=st.sampled_from([1, 0.97, 0.5]),
+    base=st.sampled_from([1, 3]),
+    flags=st.tuples(st.booleans(), st.booleans()),
+)
+def test_merging_only_the_last_days_equals_merging_them_all(cut, overlap, level, base, flags):
+    one = traded(TRUE)
+    bars = pl.concat(
+        [one, one.with_columns(symbol=pl.lit("600001.SH")).filter(~pl.int_range(pl.len()).is_between(9, 22))]
+    )
+    bars, days = bars.sort("date", "symbol"), one["date"]
+    old = bars.filter(pl.col("date") < days[cut + overlap]).with_columns(is_adjusted=flags[0])
+    new = bars.filter(pl.col("date") >= days[cut]).sort("symbol", "date").with_columns(is_adjusted=flags[1])
+    new = new.with_columns(pl.col(*PRICES, "pre_close") * level, pl.col("adj_factor") * base)
+    assert_frame_equal(merge_bars(old, new).fill_null(False), merge_whole(old, new).fill_null(False), rel_tol=1e-11)
+
+
+def test_a_day_added_leaves_the_past_to_the_bit_and_casts_no_doubt_on_dividends(tmp_path):
+    market = pl.concat(TRUE[:12].with_columns(symbol=pl.lit(f"{600000 + n}.SH")) for n in range(800))
+    first, last = market.filter(pl.col("date") < TRUE["date"][11]), market.filter(date=TRUE["date"][11])
+    before = imported(tmp_path, vendors.tushare(first))
+    assert imported(tmp_path, vendors.tushare(last))[: before.height].equals(before)
+    assert not read_folder(tmp_path / "data").notes
+
+
+def test_years_without_an_ex_date_are_noted_once_for_all_the_files(tmp_path, monkeypatch):
+    monkeypatch.setattr("resgat.data.vendors.files.BATCH_FILES", 2)
+    days = pl.Series(np.busday_offset("2015-01-05", np.arange(800)))
+    flat = pl.DataFrame({"date": days, **dict.fromkeys([*PRICES, "pre_close"], 10.0), "volume": 100.0})
+    for n in range(5):
+        write(tmp_path / "in" / f"60000{n}.csv", flat)
+    (note,) = import_files(tmp_path / "in", tmp_path / "data").contents.notes
+    assert "ex-dates of 5 stocks, such as 600000.SH" in note
 
 
 def test_adjusted_prices_that_do_not_meet_are_refused(tmp_path):
