@@ -4,13 +4,18 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import polars as pl
+
 from resgat.data.calendars import now
 from resgat.data.errors import InputError
+from resgat.data.folder import KEYS
 from resgat.data.notes import Note
 from resgat.data.reading import read_stored
 from resgat.data.store import TABLES, locked, read_manifest, write_folder
 from resgat.data.vendors.assembly import Contents, assemble, read_paths
 from resgat.data.vendors.files import Options, Table
+from resgat.data.vendors.prices import UNTOLD
+from resgat.data.vendors.updating import FACTORS
 
 KEPT_SOURCES = 200
 
@@ -48,6 +53,7 @@ def add_tables(
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Give a folder for the data.")
     layouts, rows = sorted({table.layout.name for table in tables}), sum(table.rows.height for table in tables)
+    factors = [t.rows.select(*KEYS) for t in tables if "date" in t.rows and {*FACTORS} & {*t.rows.columns}]
     # Nothing is created for a first import that is refused.
     first = None if folder.exists() else assemble(tables, Contents(), options)
     with locked(folder):
@@ -58,10 +64,22 @@ def add_tables(
         contents.notes.extend(notes)
         manifest = read_manifest(folder)
         entry = {"time": f"{now():%Y-%m-%dT%H:%M:%SZ}", **source, "layouts": layouts, "rows": rows}
-        remembered = {note.template: note for note in [*stored.notes, *contents.notes]}
+        remembered = {note.template: note for note in stored.notes if not _is_answered(note, factors)}
+        for note in contents.notes:  # A small update must not hide what was said of the whole history.
+            if not 0 < note.size <= remembered.setdefault(note.template, note).size:
+                remembered[note.template] = note
         manifest |= record | {"index": contents.index, "notes": [note.stored() for note in remembered.values()]}
         manifest["sources"] = [*manifest.get("sources", []), entry][-KEPT_SOURCES:]
         changed = {name: table for name in TABLES if (table := getattr(contents, name)) is not getattr(stored, name)}
         if kept := write_folder(folder, changed, manifest):
             contents.notes.append(Note("Your own files are kept as {names}.", names=", ".join(kept)))
     return Imported(contents, layouts)
+
+
+def _is_answered(note: Note, factors: list[pl.DataFrame]) -> bool:
+    """Whether factors have come for the stocks whose dividends were lost."""
+    if note.template != UNTOLD or not factors:
+        return False
+    given = pl.concat(factors)
+    example = given.filter(pl.col("date").cast(pl.String) <= note.values["date"], symbol=note.values["symbol"])
+    return bool(example.height) and given["symbol"].n_unique() >= note.size

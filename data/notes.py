@@ -18,6 +18,11 @@ class Note(str):
     def __getnewargs_ex__(self) -> tuple[tuple[str], dict[str, str]]:
         return (self.template,), self.values
 
+    @property
+    def size(self) -> int:
+        """Its count, if it has one."""
+        return int(self.values.get("count", "0").replace(",", ""))
+
     def stored(self) -> dict[str, Any]:
         return {"template": self.template, "values": self.values}
 
@@ -32,6 +37,6 @@ def added_up(notes: list[Note]) -> list[Note]:
     for note in sorted(notes, key=lambda note: note.values.get("symbol", "")):
         kinds.setdefault(note.template, []).append(note)
     return [
-        Note(template, **same[0].values | {"count": sum(int(note.values["count"].replace(",", "")) for note in same)})
+        Note(template, **same[0].values | {"count": sum(note.size for note in same)})
         for template, same in sorted(kinds.items())
     ]

@@ -31,13 +31,14 @@ from resgat.data.threads import in_threads
 from resgat.data.vendors import companions
 from resgat.data.vendors.files import Options, Table, files_under, read_files
 from resgat.data.vendors.layouts import COLUMNS, PLAIN
-from resgat.data.vendors.merging import merge_bars, merge_whole, split_at
+from resgat.data.vendors.merging import merge_whole
 from resgat.data.vendors.prices import as_traded, by_stock, split_indices
 from resgat.data.vendors.qlib import is_qlib, read_qlib
+from resgat.data.vendors.updating import FACTORS, with_stored
 
 INDEX_JUMP = 0.1
 UNDATED = date(1900, 1, 1)
-FACTS = {"adj_factor", "event_factor", "float_cap", "total_cap", "is_st"}
+FACTS = {*FACTORS, "float_cap", "total_cap", "is_st"}
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ def assemble(tables: list[Table], stored: Contents, options: Options) -> Content
     facts, extras = _facts(kinds["facts"], [stored.bars, *(table.rows for table in kinds["bars"])])
     halts = [table.rows.filter(volume=0).select(*KEYS) for table in kinds["bars"] if stored.bars is not None]
     new, indices = _bars(kinds.pop("bars", []), facts, notes)
-    bars = _with_stored(stored.bars, new, facts, halts, notes)
+    bars = with_stored(stored.bars, new, facts, halts, notes)
     notes[:] = added_up(notes)
     symbols = [] if bars is None else bars["symbol"].unique().to_list()
     if len(markets := {is_a_share(symbol): symbol for symbol in symbols if re.search(rf"{A_SHARE}|^\D+$", symbol)}) > 1:
@@ -227,48 +228,6 @@ def _by_date(parts: list[pl.DataFrame]) -> pl.DataFrame:
         return pl.concat([whole.gather(order[row : row + ROW_GROUP]) for row in range(0, len(order), ROW_GROUP)])
 
     return pl.DataFrame(in_threads(reordered, list(columns)))
-
-
-def _with_stored(
-    old: pl.DataFrame | None,
-    new: pl.DataFrame | None,
-    facts: list[pl.DataFrame],
-    halts: list[pl.DataFrame],
-    notes: list[Note],
-) -> pl.DataFrame | None:
-    """`halts` are the days on which the new files say that a stock did not trade."""
-    if old is not None and (halts := [rows for rows in halts if rows.height]):
-        earlier, later = split_at(old, *halts)
-        old = pl.concat([earlier, later.join(pl.concat(halts), on=[*KEYS], how="anti", maintain_order="left")])
-    if old is not None and facts:
-        old = _with_facts(old, facts, notes)
-    bars = new if old is None else old if new is None else merge_bars(old, new)
-    for table in facts:
-        if bars is None or (
-            table.join(split_at(bars, table)[1], on=[*KEYS], how="semi").is_empty()
-            and "event_factor" not in table.columns
-        ):
-            names = ", ".join(name for name in table.columns if name not in KEYS)
-            raise InputError(f"The table of {names} matches no bar. Import it together with its bars, or after them.")
-    return bars
-
-
-def _with_facts(old: pl.DataFrame, facts: list[pl.DataFrame], notes: list[Note]) -> pl.DataFrame:
-    """Stocks that new factors do not cover, or that are adjusted already, keep their own."""
-    earlier, later = split_at(old, *facts)
-    factors = ["adj_factor", "event_factor"]
-    others = [rows.drop(factors, strict=False) for rows in facts]
-    revised = pl.concat([earlier, reduce(companions.with_facts, others, later)], how="diagonal")
-    if not any(name in factors for rows in facts for name in rows.columns):
-        return revised
-    adjusted = pl.col("is_adjusted") if "is_adjusted" in old.columns else pl.lit(False)
-    refactored = reduce(companions.with_facts, facts, later.drop("adj_factor", strict=False))
-    covered = refactored.filter(pl.col("adj_factor").is_not_null() & ~adjusted)
-    if covered.is_empty():
-        return revised
-    return merge_bars(
-        revised, as_traded(by_stock(covered.with_columns(_source=pl.lit("The stored bars"))), PLAIN, notes)
-    )
 
 
 def _with_lists(held: Contents, lists: pl.DataFrame, options: Options) -> Contents:

@@ -4,12 +4,15 @@ import numpy as np
 import polars as pl
 
 from resgat.data.errors import InputError
-from resgat.data.folder import KEYS, LEVELS, PRICES, SPLIT, UNLIMITED_BARS, before, unadjusted
+from resgat.data.folder import KEYS, LEVELS, PRICES, SPLIT, UNLIMITED_BARS, before, near_range, unadjusted
 from resgat.data.tables import refuse_rows
+from resgat.data.vendors.prices import VWAP
 
 SOURCE = "The new bars"
 SLOW = ["name", *LEVELS, "is_st"]
 SAME_RATIO, SEAM_JUMP = 0.005, 0.08
+OFF_TICK = (pl.col("close") - pl.col("close").round(2)).abs() > 1e-9
+IMPLIED_STEP = before("close") / pl.when(pl.col("pre_close") > 0).then("pre_close")
 
 
 def merge_bars(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
@@ -51,15 +54,39 @@ def merge_whole(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
     touched = pl.col("symbol").is_in(new["symbol"].unique().implode())
     rest, old = old.filter(~touched), old.filter(touched)
     if not old.is_empty():
+        new = _at_traded_levels(old, new) if "amount" in old.columns else new
         new = _linked(_restated(old, new), new)
     return pl.concat([rest, new], how="diagonal").sort(*KEYS)
+
+
+def _at_traded_levels(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
+    """A few new rows cannot show that they are adjusted. The stored ones, borne out by amount / volume, can."""
+    traded = near_range(VWAP, 1.002) & ~_adjusted(old)
+    stored = old.select(*KEYS, pl.col(PRICES).name.suffix("_was"), _vwap=VWAP, _traded=traded)
+    rows, level = new.join(stored, on=[*KEYS], how="left"), pl.col("close_was") / pl.col("close")
+    vwap = pl.coalesce(VWAP, "_vwap") if "amount" in new.columns else pl.col("_vwap")
+    ratios = [vwap / pl.col("_vwap"), *(pl.col(f"{name}_was") / pl.col(name) / level for name in PRICES)]
+    rescaled = pl.all_horizontal((ratio - 1).abs() < SAME_RATIO for ratio in ratios) & (level != 1)
+    adjusted = (rescaled & pl.col("_traded") & (OFF_TICK | ~near_range(vwap, 1.002))).any().over("symbol")
+    rows = rows.with_columns(_level=pl.when(adjusted & rescaled).then(level), _any=adjusted)
+    if not rows["_any"].any():
+        return new
+    level, own = pl.col("_level"), pl.col("adj_factor") if "adj_factor" in new.columns else pl.lit(None, pl.Float64)
+    columns: dict[str, pl.Expr] = {
+        name: pl.when(level.is_null()).then(name).otherwise(f"{name}_was") for name in PRICES
+    }
+    # An empty cell keeps the stored value.
+    kept = {"pre_close", "float_cap", "total_cap"} & {*old.columns} & {*new.columns}
+    columns |= {name: pl.when(level.is_null()).then(name) for name in kept}
+    columns["adj_factor"] = pl.when("_any").then(own.fill_null(1.0) / level.fill_null(1.0)).otherwise(own)
+    return rows.with_columns(**columns).select(*dict.fromkeys([*new.columns, *columns]))
 
 
 def _restated(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
     """Adjusted prices are served anew after each split. Where the overlap shows that, the stored ones follow."""
     factor = pl.col("adj_factor") if "adj_factor" in old.columns else pl.lit(1.0)
     gap = (pl.col("open") * factor / (pl.col("close") * factor).shift()).over("symbol")
-    stored = old.with_columns(_floats(old).alias("_floats"), _into=gap).with_columns(
+    stored = old.with_columns(_floats=_floats(old), _adjusted=_adjusted(old), _into=gap).with_columns(
         _out=pl.col("_into").shift(-1).over("symbol")
     )
     overlap = stored.join(new.with_columns(_floats(new).alias("_floats")), on=[*KEYS], suffix="_new").sort("date")
@@ -71,7 +98,9 @@ def _restated(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
         (was.log().abs() > now.log().abs() + 0.1).fill_null(False)
         for was, now in [(into, into * ratios[0]), (out, out / ratios[0])]
     )
-    floats = (pl.col("_floats") | pl.col("_floats_new")).any() | (pl.len() > 2)
+    # So is a lone row, unless its prices come adjusted or have moved as by a split.
+    lone = (pl.len() == 1) & ~pl.col("_adjusted").any() & (ratios[0].log().abs() < np.log(1.1))
+    floats = ((pl.col("_floats") | pl.col("_floats_new")).any() | (pl.len() > 2)) & ~lone
     moved = alike & floats & ~mends & ((ratios[0] - 1).abs() > 1e-9)
     levels = overlap.group_by("symbol").agg(_level=ratios[0], _moved=moved).filter("_moved").drop("_moved")
     if levels.is_empty():
@@ -83,16 +112,18 @@ def _restated(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
     restated = old.join(levels, on="symbol", how="left", maintain_order="left")
     if "is_adjusted" in new.columns:
         adjusted = pl.col("symbol").is_in(new.filter("is_adjusted")["symbol"].implode()) & (level != 1)
-        was = pl.col("is_adjusted") if "is_adjusted" in old.columns else False
-        restated = restated.with_columns(is_adjusted=adjusted | was)
+        restated = restated.with_columns(is_adjusted=adjusted | _adjusted(old))
     return restated.with_columns(pl.col(prices) * level, volume).drop("_level")
 
 
 def _floats(bars: pl.DataFrame) -> pl.Expr:
     """Whether a price's level depends on when it was downloaded."""
     unfactored = pl.col("adj_factor").is_null() if "adj_factor" in bars.columns else pl.lit(True)
-    adjusted = pl.col("is_adjusted").fill_null(False) if "is_adjusted" in bars.columns else False
-    return unfactored | adjusted | ((pl.col("close") - pl.col("close").round(2)).abs() > 1e-9)
+    return unfactored | _adjusted(bars) | OFF_TICK
+
+
+def _adjusted(bars: pl.DataFrame) -> pl.Expr:
+    return pl.col("is_adjusted").fill_null(False) if "is_adjusted" in bars.columns else pl.lit(False)
 
 
 def _linked(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
@@ -116,12 +147,16 @@ def _linked(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
     factor, gap = pl.col("_any") / before("_any"), pl.col("open") / before("close")
     # Where neither holds both days: the factors as they stand, if the prices bear them out.
     borne_out = ((factor >= 1) | (factor < 1 / SPLIT)) & ((gap * factor).log().abs() <= gap.log().abs() + 0.1)
-    implied = before("close") / pl.when(pl.col("pre_close") > 0).then("pre_close")
+    # A day's factor may follow its bars, which then show no change. Most stocks' factors, unchanged, show one base.
+    same = ((pl.col("adj_factor_new") / pl.col("adj_factor") - 1).abs() < 1e-9).filter(pl.col("adj_factor") != 1)
+    one_base = bool((rows.select(same.mean()).item() or 0) > 0.5)
+    late = pl.lit(one_base) & is_new & (pl.col("adj_factor") == before("adj_factor")) & borne_out
     step = pl.coalesce(
         pl.col("adj_factor_new") / before("adj_factor_new"),
-        pl.when(pl.col("_revised") | before("_revised")).then(implied),
+        pl.when(pl.col("_revised") | before("_revised")).then(IMPLIED_STEP),
+        pl.when(late).then(factor),
         pl.col("adj_factor") / before("adj_factor"),
-        implied,
+        IMPLIED_STEP,
         pl.when(borne_out).then(factor),
     )
     rows = rows.with_columns(_step=step, _gap=gap * step.fill_null(1.0))
@@ -130,7 +165,8 @@ def _linked(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
         rows,
         seam & (pl.col("_floats") | before("_floats")) & (pl.col("_gap").log().abs() > SEAM_JUMP),
         SOURCE,
-        "adjusted prices jump where they meet the stored ones. Export them again, starting from a stored day.",
+        "adjusted prices jump where they meet the stored ones. Export this stock again, starting "
+        "from a stored day of its own, which after a halt lies further back.",
     )
     for fault in unadjusted(rows, SOURCE, among=pl.col("_step").fill_null(1.0).eq(1.0) & seam):
         raise InputError(fault)
@@ -138,7 +174,8 @@ def _linked(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
     # A derived factor starts at 1, as a rebuild's would. A vendor's keeps the base of its latest download.
     derived = pl.col("adj_factor_new").drop_nulls().first().eq(1.0) & pl.col("pre_close_new").is_not_null().any()
     given = pl.col("_any") / pl.col("_chain")
-    base = pl.when(derived).then(given.drop_nulls().first()).otherwise(given.drop_nulls().last()).over("symbol")
+    latest = pl.coalesce(given.filter(is_new & one_base).drop_nulls().last(), given.drop_nulls().last())
+    base = pl.when(derived).then(given.drop_nulls().first()).otherwise(latest).over("symbol")
     rows = rows.with_columns(_chain=chain).with_columns(adj_factor=pl.col("_chain") * base)
     slow = [name for name in SLOW if name in old.columns and name not in new.columns]
     rows = rows.with_columns(pl.col(slow).forward_fill().over("symbol")) if slow else rows

@@ -26,6 +26,7 @@ BY_CASH = (
     "dividends were subtracted from the prices, so their returns are wrong. Export unadjusted prices (不复权) with "
     "adjustment factors or the previous close, or use resgat fetch."
 )
+UNTOLD = "Nothing shows the ex-dates of {count} stocks, such as {symbol} from {date}. Dividends are lost."
 FIRST = pl.col("_stock").ne_missing(pl.col("_stock").shift())
 VWAP = pl.when(pl.col("amount") > 0).then(pl.col("amount") / pl.col("volume"))
 TYPICAL = (pl.col("open") + pl.col("high") + pl.col("low") + pl.col("close")) / 4
@@ -192,7 +193,9 @@ def _recovered(bars: pl.DataFrame, layout: Layout, notes: list[Note]) -> pl.Data
     )
     problem = "by amount / volume the prices are already adjusted, and a factor is given too. Leave out one of the two."
     refuse_rows(bars, pl.col("_given") & twice & (outside > 0) & (layout.adjusts != "volume too"), SOURCE, problem)
-    split_early = (pl.len() > 2) & ((VWAP / TYPICAL).log().abs().head(2).min() > 0.1).fill_null(False)
+    # An update may begin on the eve of a split. In our own columns, a lone odd row is rather a wrong amount.
+    first_rows = (VWAP / TYPICAL).log().abs().head(2 if layout is PLAIN or layout.adjusts == "cash" else 1)
+    split_early = (pl.len() > 2) & (first_rows.min() > 0.1).fill_null(False)
     adjusted = each_stock(run[RUN_DAYS] | (outside.mean() > 0.5) | split_early)
     adjusted |= _off_tick(layout) & (layout.adjusts == "ratio")
     bars = bars.with_columns(_adjusted=adjusted & ~pl.col("_given"))
@@ -202,7 +205,12 @@ def _recovered(bars: pl.DataFrame, layout: Layout, notes: list[Note]) -> pl.Data
     from resgat.data.vendors.levels import traded_over_adjusted
 
     refuse_rows(chosen, pl.lit(layout.adjusts == "cash") & (outside > 0), SOURCE, f"by amount / volume, {BY_CASH}")
-    refuse_rows(_cash_drift(chosen), pl.col("drifts"), SOURCE, f"by amount / volume, {BY_CASH}")
+    refuse_rows(
+        _cash_drift(chosen, 3 if layout is PLAIN else MIN_DAYS_TO_RECOVER),
+        pl.col("drifts"),
+        SOURCE,
+        f"by amount / volume, {BY_CASH}",
+    )
     if layout is PLAIN:  # Our own columns promise prices as traded. A few rows cannot show what they are instead.
         problem = "amount / volume is not a price of that day. Give shares, currency units and prices as traded."
         refuse_rows(chosen, each_stock(pl.len() < MIN_DAYS_TO_RECOVER) & (outside > 0), SOURCE, problem)
@@ -223,7 +231,7 @@ def _recovered(bars: pl.DataFrame, layout: Layout, notes: list[Note]) -> pl.Data
     return bars.with_columns(*prices, adj_factor=factor, _told=pl.col("_told") | pl.col("_adjusted"))
 
 
-def _cash_drift(bars: pl.DataFrame) -> pl.DataFrame:
+def _cash_drift(bars: pl.DataFrame, too_few: int) -> pl.DataFrame:
     """Subtracting cash magnifies every move, so the ratio of traded to adjusted prices moves against the price."""
     move, drift = TYPICAL.log() - last(TYPICAL.log()), (VWAP / TYPICAL).log() - last((VWAP / TYPICAL).log())
     days = bars.select("symbol", "_source", move=move, drift=drift).filter(
@@ -235,7 +243,7 @@ def _cash_drift(bars: pl.DataFrame) -> pl.DataFrame:
     ordinary = days.filter(move.abs() < 0.25, drift.abs() < move.abs() + 0.02).group_by(
         "symbol", "_source", maintain_order=True
     )
-    return ordinary.agg(drifts=(slope.abs() > 0.08 + 3 * error) & (pl.len() > 3))
+    return ordinary.agg(drifts=(slope.abs() > 0.08 + 3 * error) & (pl.len() > too_few))
 
 
 def _with_factor(bars: pl.DataFrame) -> pl.DataFrame:
@@ -273,9 +281,8 @@ def _note_the_untold(bars: pl.DataFrame, layout: Layout, notes: list[Note]) -> N
     in_doubt = ~pl.col("_told") & (each_stock(pl.len()) > YEARS_OF_BARS if "pre_close" in bars else True)
     untold = bars.filter(in_doubt)
     if layout.adjusts != "volume too" and untold.height > (bars.height / 2 if "pre_close" in bars else 0):
-        template = "Nothing shows the ex-dates of {count} stocks, such as {symbol} from {date}. Dividends are lost."
         notes.append(
-            Note(template, count=untold["symbol"].n_unique(), symbol=untold["symbol"][0], date=untold["date"][0])
+            Note(UNTOLD, count=untold["symbol"].n_unique(), symbol=untold["symbol"][0], date=untold["date"][0])
         )
 
 

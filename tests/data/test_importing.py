@@ -97,6 +97,59 @@ def test_years_without_an_ex_date_are_noted_once_for_all_the_files(tmp_path, mon
     assert "ex-dates of 5 stocks, such as 600000.SH" in note
 
 
+def twins(bars, count=3):
+    return pl.concat(bars.with_columns(symbol=pl.lit(f"60000{n}.SH")) for n in range(count))
+
+
+def test_a_folder_with_only_previous_closes_keeps_the_returns_of_stocks_left_out_of_an_update(tmp_path):
+    write(tmp_path / "data" / "bars.csv", twins(TRUE[:-1].drop("adj_factor")))
+    bars = imported(tmp_path, TRUE[-1:].drop("adj_factor"))
+    assert_allclose(returns(bars.filter(symbol="600002.SH")), returns(traded(TRUE[:-1])), atol=1e-12)
+
+
+@pytest.mark.parametrize("first", range(21, 27))
+def test_a_short_adjusted_update_leaves_the_traded_prices(tmp_path, first):
+    bars = imported(tmp_path, vendors.baostock(TRUE[:25]), vendors.baostock(by_ratio(TRUE[min(first, 24) : first + 6])))
+    true = traded(TRUE[: first + 6])
+    assert_allclose(returns(bars), returns(true), atol=1e-5)
+    assert bars["close"][:25].equals(true["close"][:25])
+    assert_allclose(bars["float_cap"], true["float_cap"], rtol=2e-3)
+
+
+def test_weekly_adjusted_updates_keep_every_return(tmp_path):
+    at_the_low = pl.when(pl.int_range(pl.len()) % 3 == 0).then("low").otherwise("high") * pl.col("volume")
+    true = TRUE.with_columns(amount=at_the_low)  # Which makes the recovered levels rough.
+    windows = [true[:22], *(true[first : first + 7] for first in range(17, 64, 2))]
+    bars = imported(tmp_path, *(vendors.baostock(by_ratio(window)) for window in windows))
+    assert_allclose(returns(bars), returns(traded(TRUE)), atol=1e-5)
+
+
+def test_each_days_factors_may_follow_its_bars(tmp_path):
+    steady = TRUE.with_columns(
+        pl.col(PRICES).first(), pl.col("amount").first(), pl.col("volume").first(), adj_factor=2.0
+    )
+    market = pl.concat([twins(steady, 4)[TRUE.height :], TRUE]).drop("pre_close")
+    days = TRUE["date"][48:53]
+    imported(tmp_path, market.filter(pl.col("date") < days[0]))
+    imported(tmp_path, *(market.filter(date=day).drop("adj_factor") for day in days))
+    assert "Dividends are lost" in " ".join(read_folder(tmp_path / "data").notes)
+    bars = imported(tmp_path, *(market.filter(date=day).select("date", "symbol", "adj_factor") for day in days))
+    assert_allclose(returns(bars.filter(symbol="600000.SH")), returns(traded(TRUE[:53])), atol=1e-12)
+    assert not read_folder(tmp_path / "data").notes
+
+
+def test_one_corrected_bar_restates_no_other(tmp_path):
+    bare = APPLE[:20].select("date", "symbol", *PRICES, "volume")
+    wrong = bare.with_columns(pl.col(PRICES) * pl.when(pl.int_range(pl.len()) == 9).then(1.03).otherwise(1))
+    assert_frame_equal(imported(tmp_path, wrong, bare[9:10]), bare)
+
+
+def test_a_small_update_does_not_shrink_a_remembered_note(tmp_path):
+    bare = TRUE.drop("pre_close", "adj_factor")
+    imported(tmp_path, twins(bare[:10]), bare[10:12])
+    assert "ex-dates of 3 stocks" in " ".join(read_folder(tmp_path / "data").notes)
+
+
 def test_adjusted_prices_that_do_not_meet_are_refused(tmp_path):
     with pytest.raises(InputError, match="starting from a stored day"):
         imported(tmp_path, vendors.stooq(APPLE[:20]), vendors.stooq(APPLE[20:]))
