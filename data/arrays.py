@@ -13,9 +13,9 @@ import numpy as np
 F = TypeVar("F", bound=Callable)
 
 
-def kernel(function: F, allocates: bool = True) -> F:
+def kernel(function: F, **special: Any) -> F:
     """Compile with numba: cached on disk, free of the GIL, and with IEEE division."""
-    options: Any = {"_nrt": allocates, "forceinline": not allocates}
+    options: Any = {"_nrt": True, "forceinline": False, "fastmath": False} | special  # Or it takes its caller's.
     compiled: Any = numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
     # numba watches only the function's own file, but compiles into it the kernels that it calls from others.
     # Without this, a fix to the ledger would not reach the kernels that were cached before it.
@@ -28,7 +28,12 @@ def kernel(function: F, allocates: bool = True) -> F:
 
 def lean(function: F) -> F:
     """A kernel that neither makes nor returns an array, and so need not count references to each one it is given."""
-    return kernel(function, allocates=False)
+    return kernel(function, _nrt=False, forceinline=True)
+
+
+def reordering(function: F) -> F:
+    """A kernel that may add in any order, which lets its sums become vector code."""
+    return kernel(function, fastmath={"reassoc", "contract"})
 
 
 @cache

@@ -98,15 +98,15 @@ class _Fused(torch.autograd.Function):
     def forward(ctx: Any, h: Tensor, att_dst: Tensor, att_src: Tensor, bias: Tensor, groups: Tensor | None) -> Tensor:
         heads, size = att_dst.shape[1:]
         values, to, of, offset = (tensor.detach().numpy() for tensor in (h, att_dst, att_src, bias))
-        values, lanes = values.reshape(len(h), heads, size), (0,) * size
-        s, t = logits(values, to[0], of[0], lanes)
+        values = values.reshape(len(h), heads, size)
+        s, t = logits(values, to[0], of[0])
         order, bounds = np.argsort(t), np.array([0, len(h)][: len(h) + 1])
         if groups is not None:
             codes = groups.numpy()
             order = np.take_along_axis(order, np.argsort(codes[order], kind="stable"), axis=1)
             bounds = np.flatnonzero(np.diff(codes[order[0]], prepend=-1, append=-1))
-        out, *saved = forward(values, s, t, offset.reshape(heads, size), order, bounds, lanes)
-        ctx.saved = *saved, order, bounds, lanes
+        out, *saved = forward(values, s, t, offset.reshape(heads, size), order, bounds)
+        ctx.saved = *saved, order, bounds
         ctx.save_for_backward(h, att_dst, att_src)
         return torch.from_numpy(out.reshape(h.shape))
 

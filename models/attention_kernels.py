@@ -1,26 +1,24 @@
-"""The sorted form of attention, compiled. `h` is `[row, head, feature]`.
-
-`lanes` is a tuple as long as a head, whose length numba knows when it compiles: the loops over it become vector code.
-"""
+"""The sorted form of attention, compiled. `h` is `[row, head, feature]`."""
 
 import numpy as np
 
-from resgat.data.arrays import kernel
+from resgat.data.arrays import kernel, reordering
 
-SLOPE = 0.2
+POWER = 5
+SLOPE = 1 / POWER
 HIGH, LOW, UPPER, LOWER, BELOW = range(5)
 """A stock's factors as a source, above and below a split; as a listener; and the share that it hears from below."""
 
 
-@kernel
-def logits(h: np.ndarray, to: np.ndarray, of: np.ndarray, lanes: tuple) -> tuple[np.ndarray, np.ndarray]:
+@reordering
+def logits(h: np.ndarray, to: np.ndarray, of: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`[head, row]`: each stock's term as a listener, and as a source."""
-    rows, heads, _ = h.shape
+    rows, heads, size = h.shape
     s, t = np.zeros((heads, rows), h.dtype), np.zeros((heads, rows), h.dtype)
     for i in range(rows):
         for head in range(heads):
             own, other = s[head, i], t[head, i]
-            for d in range(len(lanes)):
+            for d in range(size):
                 own, other = own + h[i, head, d] * to[head, d], other + h[i, head, d] * of[head, d]
             s[head, i], t[head, i] = own, other
     return s, t
@@ -37,50 +35,57 @@ def _count_upto(keys: np.ndarray, count: int, value: float) -> np.uint64:
     return first + np.uint64(keys[first] <= value)
 
 
-@kernel
+@reordering
 def forward(
-    h: np.ndarray, s: np.ndarray, t: np.ndarray, bias: np.ndarray, order: np.ndarray, bounds: np.ndarray, lanes: tuple
+    h: np.ndarray, s: np.ndarray, t: np.ndarray, bias: np.ndarray, order: np.ndarray, bounds: np.ndarray
 ) -> tuple:
-    """`order[head]` sorts the rows by group and then t; `bounds` are the edges of the groups in it."""
-    (rows, heads, _), size = h.shape, len(lanes)
+    """`order[head]` sorts the rows by group and then t; `bounds` are the edges of the groups in it.
+
+    What is saved for `backward` is in that order too.
+    """
+    rows, heads, size = h.shape
     out, heard = np.empty_like(h), np.empty((heads, rows, 2 * size), h.dtype)
     splits, factors = np.empty((heads, rows), np.uint64), np.empty((heads, rows, 5))
     longest = np.diff(np.append(bounds, rows)).max() + 1
     above, below, keys = np.empty((longest, size + 1)), np.empty((longest, size + 1)), np.empty(longest)
     for head in range(heads):
-        factor = factors[head]
         for group in range(len(bounds) - 1):
-            members = order[head, bounds[group] : bounds[group + 1]].view(np.uint64)
+            span = slice(bounds[group], bounds[group + 1])
+            members, factor = order[head, span].view(np.uint64), factors[head, span]
+            split_of, heard_by = splits[head, span], heard[head, span]
             count, top = len(members), np.float64(t[head, members[-1]])
             above[count], below[0] = 0.0, 0.0
             for place in range(count):
                 j = members[place]
                 keys[place] = t[head, j]
-                factor[j, LOW] = weight = np.exp(SLOPE * (keys[place] - top))
+                factor[place, LOW] = weight = np.exp(SLOPE * (keys[place] - top))
                 for d in range(size):
                     below[place + 1, d] = below[place, d] + weight * h[j, head, d]
                 below[place + 1, size] = below[place, size] + weight
             for back in range(count):
                 at = np.uint64(count - 1 - back)
                 j, after = members[at], at + np.uint64(1)
-                factor[j, HIGH] = weight = np.exp(keys[at] - top)
+                factor[at, HIGH] = weight = factor[at, LOW] ** POWER
                 for d in range(size):
                     above[at, d] = above[after, d] + weight * h[j, head, d]
                 above[at, size] = above[after, size] + weight
-            for i in members:
-                splits[head, i] = split = _count_upto(keys, count, -s[head, i])
+            for place in range(count):  # Apart from the sums, so that the searches overlap.
+                split_of[place] = _count_upto(keys, count, -s[head, members[place]])
+            for place in range(count):
+                i, split = members[place], split_of[place]
                 damping = np.exp((SLOPE - 1) * max(s[head, i] + top, 0.0))
-                factor[i, UPPER] = upper = 1 / (above[split, size] + damping * below[split, size])
-                factor[i, LOWER] = lower = upper * damping
-                factor[i, BELOW] = lower * below[split, size]
+                factor[place, UPPER] = upper = 1 / (above[split, size] + damping * below[split, size])
+                factor[place, LOWER] = lower = upper * damping
+                factor[place, BELOW] = lower * below[split, size]
                 for d in range(size):
                     part = lower * below[split, d]
                     whole = upper * above[split, d] + part
-                    heard[head, i, d], heard[head, i, size + d], out[i, head, d] = whole, part, whole + bias[head, d]
+                    heard_by[place, d], heard_by[place, size + d] = whole, part
+                    out[i, head, d] = whole + bias[head, d]
     return out, heard, splits, factors
 
 
-@kernel
+@reordering
 def backward(
     gradient: np.ndarray,
     h: np.ndarray,
@@ -91,36 +96,36 @@ def backward(
     factors: np.ndarray,
     order: np.ndarray,
     bounds: np.ndarray,
-    lanes: tuple,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The gradients of h; and of `to`, `of` and the bias.
 
     Each stock's gradient is dropped at its split, and running sums carry it to the stocks on either side.
     """
-    (rows, heads, _), size = h.shape, len(lanes)
+    rows, heads, size = h.shape
     dh, rest, ds = np.empty_like(h), np.zeros((3, heads, size)), np.empty(rows)
     longest = np.diff(np.append(bounds, rows)).max() + 1
-    above, below, along = np.empty((longest, size + 1)), np.empty((longest, size + 1)), np.empty(size)
+    above, below = np.empty((longest, size + 1)), np.empty((longest, size + 1))
     for head in range(heads):
-        factor = factors[head]
         for group in range(len(bounds) - 1):
-            members = order[head, bounds[group] : bounds[group + 1]].view(np.uint64)
+            span = slice(bounds[group], bounds[group + 1])
+            members, factor = order[head, span].view(np.uint64), factors[head, span]
+            split_of, heard_by = splits[head, span], heard[head, span]
             count = len(members)
             above[: count + 1], below[: count + 1] = 0.0, 0.0
-            for i in members:
-                split, upper, lower = splits[head, i], factor[i, UPPER], factor[i, LOWER]
+            for place in range(count):
+                i, split, upper, lower = members[place], split_of[place], factor[place, UPPER], factor[place, LOWER]
                 along_whole, along_part = 0.0, 0.0
                 for d in range(size):
                     g = np.float64(gradient[i, head, d])
-                    along_whole += g * heard[head, i, d]
-                    along_part += g * heard[head, i, size + d]
+                    along_whole += g * heard_by[place, d]
+                    along_part += g * heard_by[place, size + d]
                 for d in range(size):
                     above[split, d] += upper * gradient[i, head, d]
                 for d in range(size):
                     below[split, d] += lower * gradient[i, head, d]
                 above[split, size] += upper * along_whole
                 below[split, size] += lower * along_whole
-                ds[i] = (SLOPE - 1) * (along_part - along_whole * factor[i, BELOW])
+                ds[place] = (SLOPE - 1) * (along_part - along_whole * factor[place, BELOW])
             for place in range(count):
                 back = np.uint64(count - place)
                 for d in range(size + 1):
@@ -129,17 +134,15 @@ def backward(
                     below[back - np.uint64(1), d] += below[back, d]
             for place in range(count):
                 j = members[place]
-                high, low = factor[j, HIGH], factor[j, LOW]
+                high, low = factor[place, HIGH], factor[place, LOW]
                 dt = -high * above[place, size] - SLOPE * low * below[place + 1, size]
                 for d in range(size):
-                    along[d] = (high * above[place, d] + SLOPE * low * below[place + 1, d]) * h[j, head, d]
-                for d in range(size):
-                    dt += along[d]
+                    dt += (high * above[place, d] + SLOPE * low * below[place + 1, d]) * h[j, head, d]
                 for d in range(size):
                     own = high * above[place, d] + low * below[place + 1, d]
-                    dh[j, head, d] = own + ds[j] * to[head, d] + dt * of[head, d]
+                    dh[j, head, d] = own + ds[place] * to[head, d] + dt * of[head, d]
                 for d in range(size):
-                    rest[0, head, d] += ds[j] * h[j, head, d]
+                    rest[0, head, d] += ds[place] * h[j, head, d]
                     rest[1, head, d] += dt * h[j, head, d]
                     rest[2, head, d] += gradient[j, head, d]
     return dh, rest.astype(h.dtype)
