@@ -1,8 +1,10 @@
 """The one exception that users see without a traceback."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from importlib.metadata import requires
 
 
 class InputError(ValueError):
@@ -14,12 +16,14 @@ class ImpossibleBars(InputError):
 
 
 @contextmanager
-def needing(package: str, purpose: str) -> Iterator[None]:
-    """Around the import of an optional package."""
+def needing(extra: str, purpose: str) -> Iterator[None]:
+    """Around the imports that one of the extras in pyproject.toml provides."""
     try:
         yield
     except ModuleNotFoundError as error:
-        raise InputError(f"{purpose} needs {package}. Install it with: pip install {package}") from error
+        lines = "\n".join(requires("resgat") or [])
+        packages = " ".join(re.findall(rf'^([\w-]+).*extra == "{extra}"', lines, re.MULTILINE))
+        raise InputError(f"{purpose} cannot import {error.name}. Install it with: pip install {packages}") from error
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:

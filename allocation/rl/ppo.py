@@ -13,7 +13,7 @@ from resgat.allocation.rl.policy import Policy, typical_holding
 from resgat.allocation.rl.state import Experience
 from resgat.data.errors import needing
 
-with needing("stable-baselines3", "The learner 'ppo'"):
+with needing("ppo", "The learner 'ppo'"):
     from gymnasium.wrappers import TransformReward
     from stable_baselines3 import PPO
     from stable_baselines3.common.policies import MultiInputActorCriticPolicy
