@@ -181,9 +181,8 @@ def _plain_errors() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if not isinstance(error, InputError | OSError) and "(os error" not in str(
-            error
-        ):  # As polars reports a full disk.
+        from_polars = "(os error" in str(error)  # As it reports a full disk.
+        if not isinstance(error, InputError | OSError) and not from_polars:
             raise
         print(f"Error: {error}", file=sys.stderr)
         raise typer.Exit(1) from error
