@@ -25,14 +25,16 @@ def logits(h: np.ndarray, to: np.ndarray, of: np.ndarray) -> tuple[np.ndarray, n
 
 
 @kernel
-def _count_upto(keys: np.ndarray, count: int, value: float) -> np.uint64:
-    """A binary search without branches, which here would be mispredicted half the time."""
-    first, size = np.uint64(0), np.uint64(count)
+def _count_upto(keys: np.ndarray, values: np.ndarray, counts: np.ndarray) -> None:
+    """Binary searches in step with one another: one at a time, each would wait on its own loads and branches."""
+    counts[:], size = 0, np.uint64(len(counts))
     while size > 1:
         half = size >> np.uint64(1)
-        first += half * np.uint64(keys[first + half - np.uint64(1)] <= value)
+        for i in range(len(counts)):
+            counts[i] += half * np.uint64(keys[counts[i] + half - np.uint64(1)] <= values[i])
         size -= half
-    return first + np.uint64(keys[first] <= value)
+    for i in range(len(counts)):
+        counts[i] += np.uint64(keys[counts[i]] <= values[i])
 
 
 @reordering
@@ -47,7 +49,8 @@ def forward(
     out, heard = np.empty_like(h), np.empty((heads, rows, 2 * size), h.dtype)
     splits, factors = np.empty((heads, rows), np.uint64), np.empty((heads, rows, 5))
     longest = np.diff(np.append(bounds, rows)).max() + 1
-    above, below, keys = np.empty((longest, size + 1)), np.empty((longest, size + 1)), np.empty(longest)
+    above, below = np.empty((longest, size + 1)), np.empty((longest, size + 1))
+    keys, cuts = np.empty(longest, h.dtype), np.empty(longest, h.dtype)
     for head in range(heads):
         for group in range(len(bounds) - 1):
             span = slice(bounds[group], bounds[group + 1])
@@ -57,7 +60,7 @@ def forward(
             above[count], below[0] = 0.0, 0.0
             for place in range(count):
                 j = members[place]
-                keys[place] = t[head, j]
+                keys[place], cuts[place] = t[head, j], -s[head, j]
                 factor[place, LOW] = weight = np.exp(SLOPE * (keys[place] - top))
                 for d in range(size):
                     below[place + 1, d] = below[place, d] + weight * h[j, head, d]
@@ -69,11 +72,10 @@ def forward(
                 for d in range(size):
                     above[at, d] = above[after, d] + weight * h[j, head, d]
                 above[at, size] = above[after, size] + weight
-            for place in range(count):  # Apart from the sums, so that the searches overlap.
-                split_of[place] = _count_upto(keys, count, -s[head, members[place]])
+            _count_upto(keys, cuts, split_of)
             for place in range(count):
                 i, split = members[place], split_of[place]
-                damping = np.exp((SLOPE - 1) * max(s[head, i] + top, 0.0))
+                damping = np.exp((SLOPE - 1) * max(top - cuts[place], 0.0))
                 factor[place, UPPER] = upper = 1 / (above[split, size] + damping * below[split, size])
                 factor[place, LOWER] = lower = upper * damping
                 factor[place, BELOW] = lower * below[split, size]
