@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import lightgbm
 import numpy as np
 import polars as pl
 import pytest
@@ -16,6 +17,7 @@ from resgat.models.catalogue import MODELS, find_model
 from resgat.models.ensemble import stack
 from resgat.models.graphs import Links
 from resgat.models.labels import LabelSettings, training_labels
+from resgat.models.lightgbm_trees import _Rows
 from resgat.models.networks import Batch, ResGAT
 from resgat.models.samples import Dataset
 from resgat.models.settings import EnsembleSettings, NetworkSettings
@@ -81,6 +83,15 @@ def test_the_seed_decides_the_scores(name, dataset):
     first, again, other = (dataset.score(fitted(name, dataset, seed=seed), FOLD.test) for seed in (1, 1, 2))
     assert_array_equal(first, again)
     assert not np.array_equal(first, other, equal_nan=True)
+
+
+def test_lightgbm_fed_by_days_grows_the_trees_that_one_array_gives(dataset, monkeypatch):
+    monkeypatch.setattr(_Rows, "batch_size", 100)  # Batches then begin and end inside days.
+    predictor = fitted("lightgbm", dataset, FOLD._replace(valid=range(246, 246)))
+    train, test = dataset.samples(FOLD.train), dataset.samples(FOLD.test)
+    rows = train.labelled & ((FOLD.train[-1] - train.day) % predictor.settings.day_step == 0)
+    whole = lightgbm.train(predictor.params, lightgbm.Dataset(train.x[rows], train.y[rows]), predictor.settings.rounds)
+    assert_array_equal(predictor.predict(test), whole.predict(test.x))
 
 
 @pytest.mark.parametrize(
