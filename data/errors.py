@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
-from importlib.metadata import requires
 
 
 class InputError(ValueError):
@@ -21,6 +20,8 @@ def needing(extra: str, purpose: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
+        from importlib.metadata import requires  # Slow to import, and every command loads this file.
+
         lines = "\n".join(requires("resgat") or [])
         packages = " ".join(re.findall(rf'^([\w-]+).*extra == "{extra}"', lines, re.MULTILINE))
         raise InputError(f"{purpose} cannot import {error.name}. Install it with: pip install {packages}") from error

@@ -35,7 +35,7 @@ def evaluate(panel: Panel, formulas: Sequence[Node], receive: Receiver, days: ra
 
 def history_needed(node: Node) -> int:
     """The most days before a day that `evaluate` may read for it."""
-    window = int(node.number) if node.operands else 0
+    window = _window(node)
     return max((window + max(history_needed(operand), window) for operand in set(node.operands)), default=0)
 
 
@@ -46,7 +46,7 @@ class _Evaluation:
         for step in reversed(self.steps.values()):  # Every step comes after its operands.
             for operand in step.operands:
                 operand.first = min(operand.first, step.first - int(step.node.number))
-        self.top = max(min((step.first - 2 * _window(step) for step in self.steps.values()), default=0), 0)
+        self.top = max(min((step.first - 2 * _window(step.node) for step in self.steps.values()), default=0), 0)
         self.panel, self.wanted = panel.part(range(self.top, days.stop)), slice(days.start - self.top, None)
         self.shape = self.panel.close.shape
         self.spare: list[np.ndarray] = []  # Reused, since fresh memory costs more than most kernels.
@@ -92,7 +92,7 @@ class _Evaluation:
         else:
             out, start = np.empty_like(operands[0]), 0
         if windowed:
-            operands.append(_window(step))
+            operands.append(_window(step.node))
         if operator.across_stocks:
             operands.append(self.panel.peers[start:])
         operator.kernel(*operands, out[start:])
@@ -102,7 +102,7 @@ class _Evaluation:
 
     def _start(self, step: _Step, in_blocks: bool) -> int:
         """The row at which the kernel begins. Rows before those that it is asked for may hold anything."""
-        window = _window(step)
+        window = _window(step.node)
         start = max(step.first - window - self.top, 0)
         if in_blocks:  # Blocks lie where they would in the whole history, or rounding would differ.
             phase = (self.panel.offset + start) % window
@@ -122,5 +122,5 @@ class _Evaluation:
                 step.values = None
 
 
-def _window(step: _Step) -> int:
-    return int(step.node.number) if step.operands else 0
+def _window(node: Node) -> int:
+    return int(node.number) if node.operands else 0

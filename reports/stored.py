@@ -104,11 +104,6 @@ class StoredStudy(Stored):
         return self.table("factors").sort(strength, descending=True, nulls_last=True, maintain_order=True)
 
     @property
-    def flattering(self) -> list[str]:
-        """The findings that cannot wait for the last page. Each says in so many words that it flatters returns."""
-        return [shown for english, shown in self.findings.items() if "flatter" in english]
-
-    @property
     def warnings(self) -> list[str]:
         gone = tr("These returns cannot be traded: they start at the close that made the factor.")
         return super().warnings + [gone] * (self.config["label"]["delay"] == 0)
@@ -154,11 +149,6 @@ class StoredRun(Stored):
             ),
         }
         return [reason for reason, applies in reasons.items() if applies]
-
-    @property
-    def flattering(self) -> list[str]:
-        """The findings that cannot wait for the last page. Each says in so many words that it flatters returns."""
-        return [shown for english, shown in self.findings.items() if "flatter" in english]
 
     @property
     def warnings(self) -> list[str]:

@@ -176,9 +176,8 @@ class _Download:
         if (lacking := eve - counts.get(self.last, 0)) > max(1, self.vendor.may_lack * eve):
             raise self._discard(None, f"{self.vendor.name} has published only part of {self.last}", short=True)
         template = "{source} has no bars for {count} stocks, such as {symbol}."
-        return [
-            Note(template, source=self.vendor.name, count=len(empty), symbol=empty[0])
-        ] if empty else [], lacking > 0
+        notes = [Note(template, source=self.vendor.name, count=len(empty), symbol=empty[0])] if empty else []
+        return notes, lacking > 0
 
     def _discard(self, key: str | None, problem: str, short: bool = False) -> FetchError:
         """Forget the replies that must be asked for again: `key`'s, the empty ones and, if `short`, the early ones."""

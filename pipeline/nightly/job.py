@@ -143,8 +143,7 @@ class _Job:
             targets, due = Strategy(config, signals, state, scratch).run(refused)
             self._issuer(panel, replay, refused).issue(signals, targets, due, nights, state, commitment / OUTBOX)
         signals.remember()
-        state.values |= {"fingerprint": self.fingerprint, "last": str(session)}
-        state.values |= {"capital": config.trading.capital}
+        state.values |= {"fingerprint": self.fingerprint, "last": str(session), "capital": config.trading.capital}
         state.values |= {"market": market_for(panel, config.trading).name}
         if replay:
             flush(commitment)
