@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from resgat.backtest.loop import Account
+from resgat.backtest.loop import Account, Allocator
 from resgat.backtest.tape import Venue
 from resgat.data.settings import Settings
 
@@ -42,7 +42,7 @@ def ranking(scores: np.ndarray) -> np.ndarray:
     return np.argsort(-scores, kind="stable")[: np.count_nonzero(~np.isnan(scores))]
 
 
-class Top:
+class Top(Allocator):
     """The best-scored stocks, whatever is held."""
 
     def __init__(self, venue: Venue, settings: TopSettings) -> None:
@@ -56,7 +56,7 @@ class Top:
         return targets
 
 
-class Equal:
+class Equal(Allocator):
     """Every scored stock alike: what an allocator has to beat to show that it uses the scores."""
 
     def __init__(self, venue: Venue, settings: Settings) -> None:
@@ -66,7 +66,7 @@ class Equal:
         return ~np.isnan(scores) / np.count_nonzero(~np.isnan(scores))
 
 
-class LongShort:
+class LongShort(Allocator):
     """The account's value long in the best-scored stocks, and as much short in the worst."""
 
     def __init__(self, venue: Venue, settings: PickSettings) -> None:
@@ -79,7 +79,7 @@ class LongShort:
         return targets
 
 
-class Buffer:
+class Buffer(Allocator):
     """Buy at the top of the ranking, and sell only well down it.
 
     A holding is left alone between half and twice an equal weight. A halted member keeps its place.
@@ -101,7 +101,7 @@ class Buffer:
         return _spend(targets, buys, account, most=2 / count)
 
 
-class Dropout:
+class Dropout(Allocator):
     """Qlib's TopkDropoutStrategy: each day the worst few holdings make way for better stocks, if there are any."""
 
     def __init__(self, venue: Venue, settings: DropoutSettings) -> None:

@@ -1,6 +1,5 @@
-"""A portfolio's figures, where its return went, and how much money it could run."""
+"""A portfolio's figures, and where its return went."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -23,6 +22,7 @@ def summary(portfolio: Portfolio, universe: np.ndarray) -> dict[str, Any]:
     return statistics.performance(portfolio.returns, universe, periods) | {
         "gross_annual_excess": float(annual_mean(portfolio.gross_returns - universe, periods)),
         "annual_excess_over_index": float(annual_mean(portfolio.returns - index, periods)),
+        "monthly_win_rate": statistics.monthly_win_rate(portfolio.venue.dates, portfolio.returns, universe),
         "turnover": float(turnover(portfolio).mean()),
         "exposure": float(portfolio.share_of_value(portfolio.track.value - portfolio.track.cash).mean()),
         "blocked_orders": dict(zip(ledger.REASONS, portfolio.track.blocked.sum(axis=0).tolist(), strict=True)),
@@ -40,16 +40,9 @@ def intervals(portfolio: Portfolio, universe: np.ndarray) -> dict[str, list[floa
     return {
         **{name: interval(series, partial(measure, periods=periods)) for name, (series, measure) in measures.items()},
         "max_drawdown": interval(portfolio.returns, statistics.max_drawdown),
+        "excess_drawdown": interval(excess, statistics.max_drawdown),
         "turnover": statistics.mean_interval(turnover(portfolio)),
     }
-
-
-def excess_a_day_late(portfolio: Portfolio, universe: np.ndarray) -> float:
-    """Annual excess from the same targets, each ordered a day later."""
-    # The first targets are ordered on time as well, or a day in cash would pass as the cost of lateness.
-    days = np.maximum(np.arange(len(portfolio.due)) - 1, 0)
-    late = replace(portfolio, targets=portfolio.targets[days], due=portfolio.due[days])
-    return float(annual_mean(late.returns - universe, periods_a_year(portfolio.venue.dates)))
 
 
 def bridge(portfolio: Portfolio, universe: np.ndarray) -> dict[str, float]:
@@ -68,15 +61,3 @@ def bridge(portfolio: Portfolio, universe: np.ndarray) -> dict[str, float]:
 def break_even_bp(portfolio: Portfolio, universe: np.ndarray) -> float:
     """The all-in cost on each side that would leave no excess return."""
     return float(statistics.ratio(np.mean(portfolio.gross_returns - universe), 2 * turnover(portfolio).mean()) * 1e4)
-
-
-def capacity(
-    portfolio: Portfolio, universe: np.ndarray, sizes: Sequence[float], impact: float
-) -> list[dict[str, float]]:
-    """The same targets in accounts of other sizes, with market impact."""
-    rows = []
-    for size in sizes:
-        venue = portfolio.venue.with_terms(capital=size, impact=max(impact, portfolio.venue.terms.impact))
-        figures = statistics.performance(replace(portfolio, venue=venue).returns, universe, periods_a_year(venue.dates))
-        rows.append({"capital": size} | {name: figures[name] for name in ("annual_return", "annual_excess")})
-    return rows

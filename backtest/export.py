@@ -30,7 +30,7 @@ def to_vectorbt(venue: Venue, borrowing: np.ndarray, details: dict[str, np.ndarr
         "close": np.maximum(close * adjustment, NEXT_TO_NOTHING),
         "size": (filled - fraction) / adjustment,
         "price": np.maximum(price * adjustment, NEXT_TO_NOTHING),
-        "fixed_fees": details["fees"] + fraction * (price - ex_price),
+        "fixed_fees": details["fees"] + details["tax"] + fraction * (price - ex_price),
     }
     held = np.flatnonzero(filled.any(axis=0)) if filled.any() else [0]
     symbols = [venue.panel.symbols[stock] for stock in held]

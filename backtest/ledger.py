@@ -12,17 +12,21 @@ from resgat.data.arrays import kernel, lean
 
 REASONS = ["suspended", "limit_up", "limit_down", "volume", "cash"]
 FILLED, SUSPENDED, LIMIT_UP, LIMIT_DOWN, VOLUME, CASH = range(-1, 5)
-COSTS = ["commission", "duty", "slippage", "impact", "borrowing"]
-COMMISSION, DUTY, SLIPPAGE, IMPACT, BORROWING = range(5)
+COSTS = ["commission", "duty", "slippage", "impact", "dividend_tax", "borrowing"]
+COMMISSION, DUTY, SLIPPAGE, IMPACT, DIVIDEND_TAX, BORROWING = range(6)
 BALANCE, OWED = range(2)
 SHARE_NOISE = 1e-6
 MAX_PRICE_MOVE = 0.5
+SMALLEST_SPLIT, SPLIT_STEP = 1.1, 0.05
+MONTH_IN_YEARS = 1 / 12
 
 
 class Book(NamedTuple):
     shares: np.ndarray
     cash: np.ndarray
     """The balance, which is never negative, and what is owed: credit, and fees that it could not yet pay."""
+    years_held: np.ndarray
+    """By stock: the mean age of its shares, which sets the tax on their dividends."""
 
 
 class Journal(NamedTuple):
@@ -35,7 +39,8 @@ class Journal(NamedTuple):
     reason: np.ndarray
     """Why the order was not filled whole."""
     fraction: np.ndarray
-    """Of a share, paid out in cash on an ex-date."""
+    """The shares that an ex-date turned into cash: those that paid the dividend tax, and a fraction of one."""
+    tax: np.ndarray
     costs: np.ndarray
     lists: np.ndarray
     amounts: np.ndarray
@@ -44,10 +49,10 @@ class Journal(NamedTuple):
 
 @kernel
 def open_account(stocks: int, capital: float) -> tuple[Book, Journal]:
-    rows, lists = np.zeros((9, stocks)), np.zeros((3, stocks), np.uint32)
+    rows, lists = np.zeros((10, stocks)), np.zeros((3, stocks), np.uint32)
     reason, costs = np.full(stocks, FILLED), np.zeros(BORROWING + 1)
-    journal = Journal(rows[0], rows[1], rows[2], rows[3], reason, rows[4], costs, lists, rows[5:])
-    return Book(np.zeros(stocks), np.array([capital, 0.0])), journal
+    journal = Journal(rows[0], rows[1], rows[2], rows[3], reason, rows[4], rows[5], costs, lists, rows[6:])
+    return Book(np.zeros(stocks), np.array([capital, 0.0]), np.zeros(stocks)), journal
 
 
 @kernel
@@ -138,7 +143,7 @@ def _size(
 @lean
 def _live(tape: Tape, terms: Terms, day: int, book: Book, journal: Journal, stocks: np.ndarray) -> None:
     journal.filled[:], journal.fees[:], journal.fraction[:], journal.costs[:] = 0.0, 0.0, 0.0, 0.0
-    journal.reason[:] = FILLED
+    journal.tax[:], journal.reason[:] = 0.0, FILLED
     credit = terms.credit * max(value_within(tape, day - 1, book, stocks), 0.0) if terms.credit else 0.0
     _overnight(tape, terms, day, book, journal, stocks)
     sales, purchases = _admit(tape, terms, day, book, journal, stocks)
@@ -149,17 +154,20 @@ def _live(tape: Tape, terms: Terms, day: int, book: Book, journal: Journal, stoc
 
 @lean
 def _overnight(tape: Tape, terms: Terms, day: int, book: Book, journal: Journal, stocks: np.ndarray) -> None:
-    """Pay for borrowed shares and cash, and restate holdings and orders that go ex rights."""
+    """Pay for borrowed shares and cash, tax dividends, and restate holdings and orders that go ex rights."""
     shares, cash, orders, rights, close = book.shares, book.cash, journal.ordered, tape.rights[day], tape.close[day - 1]
-    borrowed = 0.0
+    borrowed, years_held = 0.0, book.years_held
     for i in stocks:
+        years_held[i] += tape.years[day]
         if shares[i] < 0:
             borrowed -= shares[i] * close[i]
         if rights[i] != 1 and (shares[i] or orders[i]):
             closing, exact = orders[i] == -shares[i], shares[i] * rights[i]
-            shares[i] = np.floor(exact + SHARE_NOISE) if terms.whole_lots else exact
-            journal.fraction[i] = max(exact - shares[i], 0.0)
-            cash[BALANCE] += journal.fraction[i] * close[i] / rights[i]
+            taxed = max(exact, 0.0) * dividend_yield(close[i], rights[i]) * _tax_rate(terms, years_held[i])
+            shares[i] = np.floor(exact - taxed + SHARE_NOISE) if terms.whole_lots else exact - taxed
+            journal.fraction[i], journal.tax[i] = max(exact - shares[i], 0.0), taxed * close[i] / rights[i]
+            journal.costs[DIVIDEND_TAX] += journal.tax[i]
+            cash[BALANCE] += max(journal.fraction[i] - taxed, 0.0) * close[i] / rights[i]
             order = -shares[i] if closing else orders[i] * rights[i]
             order = max(order, -shares[i]) if exact >= -order > 0 else order
             orders[i] = _to_lots(order, shares[i], tape.min_lot[i], tape.lot_step[i], terms.whole_lots)
@@ -168,6 +176,25 @@ def _overnight(tape: Tape, terms: Terms, day: int, book: Book, journal: Journal,
     due = cash[OWED] + journal.costs[BORROWING]
     paid = min(due, cash[BALANCE])
     cash[BALANCE], cash[OWED] = cash[BALANCE] - paid, due - paid
+
+
+@lean
+def dividend_yield(close: float, rights: float) -> float:
+    """The share of a holding's value that an ex-date pays in cash.
+
+    Bars give one ratio for a split and a dividend together. Splits come in round steps, and the rest is the dividend.
+    """
+    most = rights * close / max(close - rights * HALF_CENT, HALF_CENT)  # The ex-rights price was rounded to a cent.
+    split = np.floor(most / SPLIT_STEP) * SPLIT_STEP if most >= SMALLEST_SPLIT else 1.0
+    return max(1 - split / rights, 0.0)
+
+
+@lean
+def _tax_rate(terms: Terms, years_held: float) -> float:
+    within_a_month, within_a_year, later = terms.dividend_tax
+    if years_held <= MONTH_IN_YEARS:
+        return within_a_month
+    return within_a_year if years_held <= 1 else later
 
 
 @kernel
@@ -180,7 +207,7 @@ def at_limits(price: np.ndarray, upper: np.ndarray, lower: np.ndarray) -> tuple[
 def _admit(tape: Tape, terms: Terms, day: int, book: Book, journal: Journal, stocks: np.ndarray) -> tuple[int, int]:
     """Write what the market would take as `filled`. List and count the stocks to sell and those to buy."""
     orders, filled, reason, shares = journal.ordered, journal.filled, journal.reason, book.shares
-    price, volume = tape.price[day], tape.volume[day]
+    price, volume, rights = tape.price[day], tape.volume[day - 1], tape.rights[day]
     upper, lower = tape.upper[day], tape.lower[day]
     to_sell, to_buy, sales, purchases = journal.lists[1], journal.lists[2], 0, 0
     for i in stocks:
@@ -194,8 +221,8 @@ def _admit(tape: Tape, terms: Terms, day: int, book: Book, journal: Journal, sto
             reason[i] = LIMIT_UP
         elif order < 0 and at_lower:
             reason[i] = LIMIT_DOWN
-        elif terms.volume_share and abs(order) > terms.volume_share * volume[i]:
-            most = np.copysign(terms.volume_share * volume[i], order)
+        elif terms.volume_share and abs(order) > terms.volume_share * volume[i] * rights[i] + SHARE_NOISE:
+            most = np.copysign(terms.volume_share * volume[i] * rights[i], order)
             filled[i], reason[i] = (
                 _to_lots(most, shares[i], tape.min_lot[i], tape.lot_step[i], terms.whole_lots),
                 VOLUME,
@@ -211,8 +238,9 @@ def _admit(tape: Tape, terms: Terms, day: int, book: Book, journal: Journal, sto
 def _quote(tape: Tape, terms: Terms, day: int, i: int, size: float) -> tuple[float, float, float, float, float]:
     """The cash that a fill takes, the price paid, the impact within that, the commission and the duties."""
     market, impact = tape.price[day, i], 0.0
-    if terms.impact and tape.volume[day, i]:
-        impact = terms.impact * tape.volatility[day, i] * np.sqrt(abs(size) / tape.volume[day, i])
+    if terms.impact and tape.volume[day - 1, i]:
+        volume = tape.volume[day - 1, i] * tape.rights[day, i]
+        impact = terms.impact * tape.volatility[day - 1, i] * np.sqrt(abs(size) / volume)
     move = terms.slippage + impact
     price = market * (1 + np.copysign(min(move, MAX_PRICE_MOVE), size))
     if size > 0 and price > tape.upper[day, i]:
@@ -229,6 +257,11 @@ def _quote(tape: Tape, terms: Terms, day: int, i: int, size: float) -> tuple[flo
         commission,
         duty,
     )
+
+
+def impact_costs(volatility: np.ndarray, amount: np.ndarray, impact: float, value: float) -> np.ndarray:
+    """The k for which trading a weight x costs an account of this value k x^1.5 in impact, as `_quote` charges it."""
+    return impact * volatility * np.sqrt(value / np.where(amount > 0, amount, np.inf))
 
 
 @lean
@@ -327,6 +360,9 @@ def _settle(tape: Tape, terms: Terms, day: int, book: Book, journal: Journal, st
             filled[i], reason[i] = 0.0, CASH
             continue
         balance -= outlay
+        if filled[i]:  # A purchase adds new shares, and a sale takes the oldest.
+            before, after = max(shares[i], 0.0), max(shares[i] + filled[i], 0.0)
+            book.years_held[i] *= min(before, after) / max(before, after, SHARE_NOISE)
         shares[i] += filled[i]
         paid[i], fees[i] = price, commission + duty
         costs[COMMISSION] += commission

@@ -1,7 +1,7 @@
 """The daily loop, where an allocator meets the holdings that its orders really left."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -26,9 +26,22 @@ class Account:
     member: np.ndarray
 
 
-class Allocator(Protocol):
+class Allocator:
+    """`state` is a dataclass of whatever it remembers, which the nightly job saves and restores."""
+
+    state: Any = None
+
+    @property
+    def outcomes(self) -> dict[str, int]:
+        """Counts for `metrics.json`."""
+        return {}
+
+    def observe(self, day: int) -> None:
+        """Called at every close after the first, whether or not `step` follows."""
+
     def step(self, day: int, scores: np.ndarray, account: Account) -> np.ndarray:
         """Target weights by stock. `day` is a position in the panel; a stock without a score has NaN."""
+        raise NotImplementedError
 
 
 def thin_days(venue: Venue) -> np.ndarray:
@@ -81,6 +94,7 @@ def carry_on(
     for day in range(resumed, len(scores)):
         if day:
             desk.fill(venue, day)
+            allocator.observe(venue.days[day])
         if due[day]:
             targets[day] = allocator.step(venue.days[day], scores[day], _account(venue, day, desk.book))
             desk.standing = targets[day]

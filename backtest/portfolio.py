@@ -11,7 +11,7 @@ from resgat.backtest import ledger
 from resgat.backtest.tape import Tape, Terms, Venue
 from resgat.data.arrays import kernel, previous
 
-DETAILS = ["shares", "ordered", "filled", "price", "fees", "reason", "fraction"]
+DETAILS = ["shares", "ordered", "filled", "price", "fees", "reason", "fraction", "tax"]
 
 
 class Track(NamedTuple):
@@ -93,7 +93,7 @@ class Portfolio:
         was_down, last_close = previous(tape.written_down, False), previous(tape.close, 0.0)
         nothing = np.zeros(before.shape)
         events = {
-            "ex_rights": (tape.rights != 1, details["fraction"] * last_close / tape.rights),
+            "ex_rights": (tape.rights != 1, details["fraction"] * last_close / tape.rights - details["tax"]),
             "halt": (missing == 1, nothing),
             "resumption": ((missing == 0) & (previous(missing, 0) > 0), nothing),
             "write_down": (tape.written_down & ~was_down & (before > 0), -before * last_close),
@@ -159,6 +159,7 @@ def _replay(
                 journal.fees[i],
                 float(reason[i]),
                 journal.fraction[i],
+                journal.tax[i],
             )
             for column, cell in enumerate(row):
                 details[column, day, i] = cell

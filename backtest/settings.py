@@ -15,7 +15,7 @@ class TradingSettings(Settings):
     """`auto` tells it from the symbols."""
     capital: Money = 1e8
     """The account's value at the start."""
-    fill: Literal["open", "vwap", "close", "same_close"] = "open"
+    fill: Literal["open", "vwap", "close", "same_close"] = "vwap"
     """The next day's price. `same_close`, the close that made the score, cannot be had: it reproduces studies."""
     rebalance: Annotated[int, Field(ge=1)] | Literal["weekly", "monthly"] = 1
     """Every so many days, or at the first close of each week or month."""
@@ -26,7 +26,7 @@ class TradingSettings(Settings):
     write_down_days: int = Field(120, ge=1)
     """Days without a bar after which a holding is valued at 0, until it trades again."""
     capacity_sizes: list[Money] = [1e6, 1e7, 1e8, 1e9, 1e10]
-    """Account sizes, besides `capital`, for which return is reported with market impact."""
+    """Account sizes, besides `capital`, at which each allocator is run again."""
 
 
 class CostSettings(Settings):
@@ -38,8 +38,12 @@ class CostSettings(Settings):
     """On each side."""
     duties: bool = True
     """The market's stamp duty and transfer fee."""
-    impact: float = Field(0.0, ge=0, le=10)
+    impact: float = Field(0.7, ge=0, le=10)
     """The price moves by impact x daily volatility x the square root of the order's share of mean volume."""
+    auction_share: float = Field(0.02, gt=0, le=1)
+    """An auction's share of the day's volume. A fill at the open or the close has its impact judged against that."""
+    dividend_tax: float | None = Field(None, ge=0, le=1)
+    """A flat rate on cash dividends. Unset: the market's, which for A-shares falls from 20% with the time held."""
     capacity_impact: float = Field(0.7, ge=0, le=10)
     """The least impact used in the figures by account size."""
     borrow_bp: float = Field(50.0, ge=0, le=10_000)

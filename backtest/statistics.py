@@ -81,6 +81,13 @@ def performance(returns: np.ndarray, universe: np.ndarray, periods: float) -> di
     return {name: float(value) for name, value in figures.items()}
 
 
+def monthly_win_rate(dates: np.ndarray, returns: np.ndarray, universe: np.ndarray) -> float:
+    """The share of the calendar months in which the portfolio returned more than the universe."""
+    starts = np.unique(dates[1:].astype("datetime64[M]"), return_index=True)[1]
+    own, theirs = (np.multiply.reduceat(1 + daily, starts) for daily in (returns, universe))
+    return float(np.mean(own > theirs))
+
+
 def interval(series: np.ndarray, statistic: Callable[[np.ndarray], np.ndarray]) -> list[float]:
     """A circular block bootstrap, which keeps the dependence between nearby days. It needs three blocks of them."""
     if len(series) < 3 * BLOCK_DAYS:

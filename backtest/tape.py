@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from resgat.backtest.risk import RiskModels
 from resgat.backtest.settings import CostSettings, TradingSettings
 from resgat.data.arrays import previous, trailing_mean
 from resgat.data.markets import MARKETS, Market, limit_price, market_of, rates_on
@@ -16,6 +17,7 @@ DAYS_A_YEAR = 365.25
 TICK_NOISE, HALF_CENT = 1e-6, 0.005
 ROUGH = 0.005
 """How far a price may be off where it was adjusted, or recovered from an adjusted one."""
+AUCTIONS = ("open", "close")
 
 
 class Tape(NamedTuple):
@@ -34,7 +36,7 @@ class Tape(NamedTuple):
     member: np.ndarray
     volume: np.ndarray
     volatility: np.ndarray
-    """Trailing means, as known when the day's orders were sized."""
+    """Trailing means as of the close. They price and cap the next day's fills."""
     duty: np.ndarray
     transfer_fee: np.ndarray
     years: np.ndarray
@@ -63,6 +65,8 @@ class Terms(NamedTuple):
     credit: float = 0.0
     """The share of the account's value that it may borrow in cash, at `interest`."""
     interest: float = 0.0
+    dividend_tax: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    """On shares held up to a month, up to a year, and longer."""
 
 
 class Venue(NamedTuple):
@@ -74,6 +78,7 @@ class Venue(NamedTuple):
     trading: TradingSettings
     tape: Tape
     terms: Terms
+    risk: RiskModels
 
     @property
     def dates(self) -> np.ndarray:
@@ -96,22 +101,27 @@ def market_for(panel: Panel, trading: TradingSettings) -> Market:
     return market_of(panel.symbols) if trading.market == "auto" else MARKETS[trading.market]
 
 
+def impact_coefficient(impact: float, trading: TradingSettings, costs: CostSettings) -> float:
+    """The coefficient on the whole day's volume. An order in an auction meets only a small share of that volume."""
+    return impact / costs.auction_share**0.5 if trading.fill in AUCTIONS else impact
+
+
 def open_venue(panel: Panel, days: range, trading: TradingSettings, costs: CostSettings) -> Venue:
-    market = market_for(panel, trading)
+    market, tax = market_for(panel, trading), costs.dividend_tax
     terms = Terms(
         capital=trading.capital,
         commission=costs.commission_bp / 1e4,
         min_commission=market.min_commission if costs.min_commission is None else costs.min_commission,
         slippage=costs.slippage_bp / 1e4,
-        impact=costs.impact,
+        impact=impact_coefficient(costs.impact, trading, costs),
         borrow=costs.borrow_bp / 1e4,
         volume_share=trading.volume_share,
         whole_lots=not panel.is_adjusted.any(),
         interest=costs.margin_bp / 1e4,
+        dividend_tax=market.dividend_tax if tax is None else (tax, tax, tax),
     )
-    return Venue(
-        panel, days, market, trading, _tape(panel, slice(days.start, days.stop), market, trading, costs), terms
-    )
+    tape = _tape(panel, slice(days.start, days.stop), market, trading, costs)
+    return Venue(panel, days, market, trading, tape, terms, RiskModels(panel, trading.write_down_days))
 
 
 def _tape(panel: Panel, span: slice, market: Market, trading: TradingSettings, costs: CostSettings) -> Tape:
@@ -125,7 +135,7 @@ def _tape(panel: Panel, span: slice, market: Market, trading: TradingSettings, c
         lambda work: work(),
         [
             lambda: _limits(panel, span, market, price) if trading.price_limits else np.full((2, *price.shape), np.nan),
-            lambda: [previous(trailing_mean(values, TRAILING_DAYS))[span] for values in _activity(panel)],
+            lambda: [trailing_mean(values, TRAILING_DAYS)[span] for values in _activity(panel)],
         ],
     )
     if trading.fill == "same_close":  # Booked on the next day, in that day's shares.

@@ -1,14 +1,12 @@
 """Operations on `[day, stock]` arrays that several stages share. All of them look only backwards."""
 
-import hashlib
-import sys
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
+
+from resgat.data.sources import source_digest
 
 F = TypeVar("F", bound=Callable)
 
@@ -16,14 +14,10 @@ F = TypeVar("F", bound=Callable)
 def kernel(function: F, **special: Any) -> F:
     """Compile with numba: cached on disk, free of the GIL, and with IEEE division."""
     options: Any = {"_nrt": True, "forceinline": False, "fastmath": False} | special  # Or it takes its caller's.
-    compiled: Any = numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
-    # numba watches only the function's own file, but compiles into it the kernels that it calls from others.
-    # Without this, a fix to the ledger would not reach the kernels that were cached before it.
-    used = [function.__globals__.get(name) for name in function.__code__.co_names]
-    names = {getattr(item, "__module__", getattr(item, "__name__", "")) for item in used} | {function.__module__}
-    modules = [sys.modules[name] for name in sorted(names) if name.startswith("resgat.")]
-    compiled._cache._cache_file._source_stamp = [_digest(module.__file__) for module in modules]
-    return compiled
+    # numba names its cache files after the function and watches only that function's own file, though it compiles in
+    # the kernels and constants of others. With their digest in the name, a change to any of them finds no old file.
+    function.__qualname__ += f"_{source_digest(function.__module__)[:12]}"
+    return numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)  # type: ignore[return-value]
 
 
 def lean(function: F) -> F:
@@ -34,11 +28,6 @@ def lean(function: F) -> F:
 def reordering(function: F) -> F:
     """A kernel that may add in any order, which lets its sums become vector code."""
     return kernel(function, fastmath={"reassoc", "contract"})
-
-
-@cache
-def _digest(file: str) -> str:
-    return hashlib.sha256(Path(file).read_bytes()).hexdigest()
 
 
 @kernel

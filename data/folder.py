@@ -40,6 +40,8 @@ class MarketData:
     extras: pl.DataFrame | None = None
     notes: list[Note] = field(default_factory=list)
     """What reading the files did to them."""
+    index: str | None = None
+    """The benchmark's symbol."""
 
 
 def check_bars(frame: Any, source: str = "bars") -> pl.DataFrame:

@@ -54,6 +54,8 @@ class Market:
     transfer_fee: Sequence[Rate] = (Rate(ALWAYS, 0.0),)
     limits: Sequence[Limit] = field(default=())
     listings: Sequence[Listing] = field(default=())
+    dividend_tax: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    """On shares held up to a month, up to a year, and longer."""
 
     def boards_of(self, symbols: Sequence[str]) -> list[Board]:
         return [next(board for board in self.boards if re.search(board.pattern, symbol)) for symbol in symbols]
@@ -111,6 +113,7 @@ CHINA = Market(
         Listing("star", ALWAYS, 5),
         Listing("beijing", ALWAYS, 1),
     ],
+    dividend_tax=(0.2, 0.1, 0.0),
 )
 UNITED_STATES = Market(
     name="us", boards=[Board("all", r"", 1, 1)], min_commission=0.0, shorts=True, sale_duty=[Rate(ALWAYS, 0.3)]

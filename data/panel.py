@@ -49,6 +49,8 @@ class Panel:
     """The first day of the membership table. Earlier days are warm-up."""
     extras: dict[str, np.ndarray]
     benchmark: np.ndarray
+    index: str | None = None
+    """The benchmark's symbol, if the data tells it."""
     notes: list[Note] = field(default_factory=list)
     """What a reader of any result should know about the data."""
     offset: int = 0
@@ -213,6 +215,7 @@ def build_panel(data: MarketData, bases: Mapping[str, float] | None = None, offs
         first_day=first_day,
         extras=_extras(data, dates, symbols),
         benchmark=_benchmark(data.benchmark, dates),
+        index=data.index,
     )
 
 

@@ -71,7 +71,7 @@ def read_folder(
         held = f"only the index {contents.index}" if contents.index else "no prices of a stock"
         raise InputError(f"{path}: no bars found, since it holds {held}. Give it to resgat import with the bars.")
     bars = without_stray_days(contents.bars, contents.notes)
-    return MarketData(bars, contents.members, contents.benchmark, contents.extras, contents.notes)
+    return MarketData(bars, contents.members, contents.benchmark, contents.extras, contents.notes, contents.index)
 
 
 def is_data_folder(path: Path) -> bool:
@@ -115,7 +115,8 @@ def _with_bars(contents: Contents, file: Path, between: tuple[date, date] | None
     symbols = pl.Series(sorted(set(spelt.values())))
     if indices := symbols.filter(symbols.str.contains(INDEX)).to_list():
         if len(indices) == 1:
-            contents = replace(contents, benchmark=check_benchmark(bars.filter(symbol=indices[0]), str(file)))
+            benchmark = check_benchmark(bars.filter(symbol=indices[0]), str(file))
+            contents = replace(contents, benchmark=benchmark, index=indices[0])
         contents.notes.append(Note("These are indices, and are not ranked: {names}.", names=", ".join(indices[:8])))
         bars = bars.filter(~pl.col("symbol").is_in(indices))
     bars = bars.filter(pl.col("date").is_between(*between)) if between else bars

@@ -9,15 +9,21 @@ from resgat.data.arrays import centred_ranks
 from resgat.data.panel import Panel
 from resgat.data.settings import Settings
 from resgat.factors.features import Features
-from resgat.factors.preprocessing import Regressor, describe_day, neutralise
+from resgat.factors.preprocessing import Normalise, Regressor, Winsorise, describe_day, neutralise
+
+RANK_SCALE = np.sqrt(12)
+"""Gives centred ranks unit variance."""
 
 
 class LabelSettings(Settings):
-    horizons: list[Annotated[int, Field(ge=1, le=250)]] = Field([5, 3, 10], min_length=1)
+    horizons: list[Annotated[int, Field(ge=1, le=250)]] = Field([5, 10, 20, 40], min_length=1)
     """Holding periods in days, whose labels are averaged. IC is reported on the first."""
-    price: Literal["open", "vwap", "close"] = "open"
+    price: Literal["fill", "open", "vwap", "close"] = "fill"
+    """From which to which returns run. `fill` is the price of `trading.fill`."""
     delay: int = Field(1, ge=0, le=20)
     """Days from the score to the price at which the return starts."""
+    transform: Literal["both", "rank", "zscore"] = "both"
+    """Of each day's returns. Ranks reward calm stocks, and z-scores, clipped at 3, the mean. `both` averages them."""
     neutralise: list[Regressor] = ["industry", "size"]
     """Train on returns net of these."""
 
@@ -39,15 +45,19 @@ class LabelSettings(Settings):
 
 
 def training_labels(panel: Panel, features: Features, settings: LabelSettings) -> np.ndarray:
-    """For each row, the mean over the horizons of the day's centred return ranks. Missing masks the loss."""
+    """For each row, the mean over the horizons of the day's standardised returns. Missing masks the loss."""
     returns = np.empty((len(settings.horizons), len(features.day)))
     for row, horizon in zip(returns, settings.horizons, strict=True):
         row[:] = panel.forward_returns(horizon, settings.price, settings.delay)[features.day, features.stock]
     labels = np.empty(len(features.day), np.float32)
     for rows in features.days:
-        ranks = np.array([centred_ranks(horizon) for horizon in returns[:, rows]])
-        if settings.neutralise:
-            ranks = neutralise(ranks, describe_day(features, panel, rows), settings.neutralise)
-        labels[rows] = ranks.mean(axis=0) * np.sqrt(12)  # Uniform ranks then have unit variance.
+        day, parts = describe_day(features, panel, rows), []
+        if settings.transform != "zscore":
+            parts += [centred_ranks(horizon) for horizon in returns[:, rows]]
+        if settings.transform != "rank":
+            clipped = Winsorise(method="std").across(returns[:, rows].copy(), day)
+            parts += list(Normalise().across(clipped, day) / RANK_SCALE)
+        values = neutralise(np.array(parts), day, settings.neutralise) if settings.neutralise else np.array(parts)
+        labels[rows] = values.mean(axis=0) * RANK_SCALE
     labels[~features.trainable] = np.nan
     return labels

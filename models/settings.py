@@ -31,16 +31,16 @@ class NetworkSettings(Settings):
     lookback: int = Field(5, ge=1, le=250)
     """Days that a GRU or LSTM reads."""
     dropout: float = Field(0.2, ge=0, lt=1)
-    factor_dropout: float = Field(0.0, ge=0, lt=1)
+    factor_dropout: float = Field(0.1, ge=0, lt=1)
     """The share of the factors hidden from each training batch."""
     loss: Literal["mse", "ic"] = "mse"
     learning_rate: float = Field(0.002, gt=0)
     batch_days: Count = 4
     """Days in each training step."""
-    epochs: Count = 4
+    epochs: Count = 3
     patience: Count = 2
     """Epochs without a better validation loss before training stops."""
-    average_epochs: float = Field(0.0, ge=0)
+    average_epochs: float = Field(1.0, ge=0)
     """The memory of the exponential average of the weights. 0 uses the latest weights."""
     seeds: Count = 2
     """Networks trained from different seeds, whose scores are averaged."""
@@ -78,7 +78,7 @@ class LightGBMSettings(TreeSettings):
 
 
 class RidgeSettings(Settings):
-    penalty: float = Field(0.5, gt=0)
+    penalty: float = Field(0.05, gt=0)
     """For each training row."""
 
 
@@ -90,7 +90,7 @@ class SklearnSettings(Settings):
 
 
 class EnsembleSettings(Settings):
-    members: list[str] = ["resgat", "lightgbm"]
+    members: list[str] = ["resgat", "lightgbm", "ridge"]
     """The models to blend. If fewer than two of them are run, all that are."""
     min_days: Count = 120
     """Models weigh equally until this many days of scores have complete labels."""

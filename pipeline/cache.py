@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from pydantic_core import to_jsonable_python
 
-LIBRARIES = ["resgat", "numpy", "numba", "polars", "torch", "lightgbm", "xgboost", "scikit-learn", "clarabel"]
+LIBRARIES = ["resgat", "numpy", "numba", "polars", "torch", "lightgbm", "xgboost", "scikit-learn"]
 ENTRY = re.compile(r"[a-z]+-[0-9a-f]{32}(\..+)?")
 
 

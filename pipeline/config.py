@@ -95,6 +95,13 @@ class Config(Settings):
         return chosen if len(chosen) > 1 else others
 
     @property
+    def resolved_label(self) -> LabelSettings:
+        """`label`, with the price that it stands for."""
+        if self.label.price != "fill":
+            return self.label
+        return self.label.changed(price=self.trading.fill.removeprefix("same_"))
+
+    @property
     def headline_name(self) -> str:
         return self.headline or f"{self.model_names[0]}/{self.allocators[0]}"
 

@@ -122,9 +122,13 @@ class Evaluation:
         figures["intervals"] = analysis.intervals(portfolio, universe)
         figures["bridge"] = analysis.bridge(portfolio, universe)
         figures["break_even_bp"] = analysis.break_even_bp(portfolio, universe)
-        figures["annual_excess_a_day_late"] = analysis.excess_a_day_late(portfolio, universe)
-        sizes = sorted({*venue.trading.capacity_sizes, venue.trading.capital})
-        figures["capacity"] = analysis.capacity(portfolio, universe, sizes, self.config.costs.capacity_impact)
+        model, allocator = name.split("/")
+        late = self.allocations.a_day_late(model, allocator)
+        figures["annual_excess_a_day_late"] = float(statistics.annual_mean(late.returns - universe, self.periods))
+        figures["capacity"] = []
+        for size in sorted({*venue.trading.capacity_sizes, venue.trading.capital}):
+            sized = analysis.summary(self.allocations.at_size(model, allocator, size), universe)
+            figures["capacity"].append({"capital": size} | {key: sized[key] for key in COMPARED})
         turnover = analysis.turnover(portfolio)
         self._add("periods", statistics.by_period(venue.dates, portfolio.returns, universe, turnover), portfolio=name)
         self._add("drawdowns", statistics.worst_drawdowns(venue.dates, portfolio.nav), 0, portfolio=name)
@@ -135,7 +139,7 @@ class Evaluation:
                 self._add(table, rows, portfolio=name)
 
     def _record_decay(self) -> None:
-        label, days = self.config.label, self.venue.days
+        label, days = self.config.resolved_label, self.venue.days
         signals = {model: ordered(scores) for model, scores in self.scored.scores.items()}
         rows = []
         for horizon, lag in decay_points(label.horizons[0], HORIZONS, LAGS):

@@ -30,8 +30,11 @@ class Explanation:
         self.stand_ins: dict[tuple[str, int], tuple[Any, float]] = {}
 
     def models(self) -> Iterator[tuple[str, pl.DataFrame]]:
-        for model in self.scored.scores if self.days else ():
-            yield "importance", self._importance(model)
+        if not self.days:
+            return
+        importance = {model: self._importance(model) for model in self.scored.scores if model != ENSEMBLE}
+        for model in self.scored.scores:
+            yield "importance", self._blended(importance) if model == ENSEMBLE else importance[model]
             if self._is_network(model):
                 yield from self._inside(model)
 
@@ -62,6 +65,18 @@ class Explanation:
         fits = np.array([fit for (name, _), (_, fit) in self.stand_ins.items() if name == model])
         figures["linear_fit"] = np.full(len(factors), known_mean(fits))
         return pl.DataFrame({"model": model, "factor": factors} | figures, nan_to_null=True)
+
+    def _blended(self, importance: dict[str, pl.DataFrame]) -> pl.DataFrame:
+        """The members' shares by their mean weights. Measured on a sample of its own, a sign could oppose them all."""
+        members = pl.concat(
+            importance[member].with_columns(pl.col("share") * weights.mean())
+            for member, weights in self.scored.ensemble_weights.items()
+        )
+        share = pl.col("share").sum()
+        blend = members.group_by("factor", maintain_order=True).agg(
+            share=share, direction=(pl.col("share") * pl.col("direction")).sum() / share
+        )
+        return blend.fill_nan(None).select(pl.lit(ENSEMBLE).alias("model"), pl.all(), linear_fit=pl.lit(None, float))
 
     def _parts(self, model: str, day: int, stocks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The factors' names, and as `[stock, factor]` their values and contributions, in the day's deviations."""

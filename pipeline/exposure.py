@@ -1,14 +1,12 @@
 """What a portfolio held beyond its universe, by style and industry, and what each of those bets returned."""
 
-from dataclasses import replace
-
 import numpy as np
 import polars as pl
 
-from resgat.allocation.risk import STYLES, estimate_risk
 from resgat.backtest.benchmarks import universe_returns, universe_weights
 from resgat.backtest.ledger import position_values
 from resgat.backtest.portfolio import Portfolio
+from resgat.backtest.risk import STYLES, regress, style_exposures
 from resgat.data.arrays import centred_ranks
 
 STYLE_DAYS = 5
@@ -30,7 +28,7 @@ class Exposure:
         values = position_values(self.shares[-1:], tape.close[-1:], tape.written_down[-1:])[0]
         held, account = np.flatnonzero(self.shares[-1]), self.portfolio.track.value[-1]
         names = panel.names_on(day)
-        return panel.table(
+        positions = panel.table(
             np.full(len(held), day),
             held,
             name=pl.Series([names.get(panel.symbols[stock]) for stock in held], dtype=pl.String),
@@ -38,7 +36,9 @@ class Exposure:
             weight=values[held] / (account if account > 0 else np.nan),
             universe_weight=self.universe[-1, held],
             score_percentile=centred_ranks(scores)[held] + 0.5,
-        ).sort(pl.col("weight").abs(), "symbol", descending=[True, False])
+        )
+        largest_first = positions.sort(pl.col("weight").abs(), "symbol", descending=[True, False])
+        return largest_first.with_columns(cumulative_weight=pl.col("weight").abs().cum_sum())
 
     def by_day(self) -> pl.DataFrame | None:
         """Each day's active exposures and their contributions, which add up to its excess return after costs."""
@@ -50,19 +50,18 @@ class Exposure:
         weights = values * portfolio.share_of_value(np.ones(len(venue.days)))[:, None]
         active, market = weights - self.universe[:-1], universe_returns(venue)
         returns = np.nan_to_num(panel.returns[venue.days.start + 1 : venue.days.stop])
-        # Only the risk model's styles are wanted, and with hundreds of industries the rest of it would be slow.
-        unclassified = replace(panel, groups=dict.fromkeys(panel.groups, np.zeros_like(panel.industries)))
         parts, selection = [], np.zeros(len(market))
         for start in range(0, len(market), STYLE_DAYS):
             days, known_on = slice(start, start + STYLE_DAYS), venue.days[start]
             stocks = np.flatnonzero(((weights[days] != 0) | (self.universe[:-1][days] != 0)).any(axis=0))
             if not len(stocks):
                 continue
-            styles = estimate_risk(unclassified, known_on, stocks).exposures[:, : len(STYLES)]
+            styles = style_exposures(panel, known_on, stocks)
             codes, groups = np.unique(panel.industries[known_on, stocks], return_inverse=True)
-            exposures, factors, selection[days] = _regress(
-                returns[days, stocks] - market[days, None], active[days, stocks], styles, groups
-            )
+            factors, residuals = regress(returns[days, stocks] - market[days, None], styles, groups)
+            bets = active[days, stocks]
+            exposures = np.hstack([bets @ styles, [np.bincount(groups, day) for day in bets]])
+            selection[days] = np.sum(bets * residuals, axis=1)
             names = pl.concat([pl.Series(STYLES), self._industries(codes)])
             kinds = ["style"] * len(STYLES) + ["industry"] * len(codes)
             parts.append(self._rows(days, kinds, names, exposures, exposures * factors))
@@ -83,26 +82,6 @@ class Exposure:
         labels = {"date": dates.repeat(len(kinds)), "kind": pl.Series(kinds)[column], "name": names[column]}
         values = {"exposure": exposures.ravel(), "contribution": contributions.ravel()}
         return pl.DataFrame(labels | values, nan_to_null=True)
-
-
-def _regress(
-    returns: np.ndarray, active: np.ndarray, styles: np.ndarray, groups: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """By day: the active exposures to styles and groups, their fitted returns, and the active residual return.
-
-    The slopes within groups, and then the groups' means of what they leave, are the regression on both.
-    """
-
-    def sums(rows: np.ndarray) -> np.ndarray:
-        return np.array([np.bincount(groups, row) for row in rows])
-
-    counts = np.bincount(groups)
-    within = styles.T - (sums(styles.T) / counts)[:, groups]
-    slopes = returns @ within.T @ np.linalg.pinv(within @ within.T, hermitian=True)
-    rest = returns - slopes @ styles.T
-    means = sums(rest) / counts
-    residual = np.sum(active * (rest - means[:, groups]), axis=1)
-    return np.hstack([active @ styles, sums(active)]), np.hstack([slopes, means]), residual
 
 
 def attribution(exposures: pl.DataFrame, periods: float) -> dict[str, float]:

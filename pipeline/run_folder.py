@@ -33,7 +33,7 @@ NOT_IN_RESULTS: Any = {
     "cluster": True,
     "memory_gb": True,
     "nightly": True,
-    "report": {"language"},
+    "report": {"language", "index_name"},
 }
 """Settings that change no figure. The data has its own hash, wherever it lies."""
 
@@ -146,6 +146,7 @@ def write_folder(folder: Path, config: Settings, tables: dict[str, pl.DataFrame]
     settings = config.model_dump(exclude=NOT_IN_RESULTS)
     manifest = manifest | {"code_hash": code_key(*PACKAGES), "config_hash": key_of(settings)}
     files = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()} | {"report.pdf"}
+    files.discard(MANIFEST)
     # In the order in which they are put in place: metrics.json comes last, and so marks a complete run.
     listing = {"files": sorted(files, key=lambda name: (name == "metrics.json", name))}
     (folder / MANIFEST).write_bytes(to_json({"product": "resgat", "format": FORMAT} | manifest | listing, indent=2))

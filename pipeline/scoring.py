@@ -9,13 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from resgat.allocation.catalogue import RL
+from resgat.allocation.catalogue import ALLOCATORS, RL
+from resgat.backtest.benchmarks import universe_returns
+from resgat.backtest.loop import trade
+from resgat.backtest.statistics import annual_mean, periods_a_year
+from resgat.backtest.tape import Venue, open_venue
 from resgat.data.errors import InputError
 from resgat.data.notes import Note
 from resgat.data.panel import Panel
 from resgat.data.settings import Settings
 from resgat.factors.features import parse_factors
-from resgat.factors.statistics import daily_ic
+from resgat.factors.statistics import daily_ic, known_mean
 from resgat.factors.stored import open_features, write_features
 from resgat.models.catalogue import ENSEMBLE, find_model
 from resgat.models.ensemble import stack
@@ -58,7 +62,7 @@ class Scored:
 
 
 def label_returns(panel: Panel, config: Config) -> np.ndarray:
-    return panel.forward_returns(config.label.horizons[0], config.label.price, config.label.delay)
+    return panel.forward_returns(config.label.horizons[0], config.resolved_label.price, config.label.delay)
 
 
 def read_scores(entries: Sequence[Path]) -> np.ndarray:
@@ -77,7 +81,7 @@ class Scorer:
         self.days = days or scored_days(panel.dates, panel.first_day, config.split)
         self.folds = walk_forward(panel.dates, panel.first_day, self.days, config.label.reach, config.split)
         self.returns = label_returns(panel, config)
-        key = key_of(self.features_key, config.label, code_key("models"))
+        key = key_of(self.features_key, config.resolved_label, code_key("models"))
         self.training = Training(lambda: self.dataset, key, config, cache)
         self.shipped = [name for name in config.models if name not in (*own, ENSEMBLE)]
         self.kept: dict[tuple[str, Fold], Predictor] = {}
@@ -132,7 +136,7 @@ class Scorer:
         return self._with_ensemble(self.walk("Earlier models", folds, untuned)[0], stop - length)[0]
 
     def tuned(self, name: str, record: list[dict[str, Any]]) -> Settings | None:
-        """The model's settings: the best of the search by Rank IC, if its section has a space."""
+        """The model's settings: the best of the search by net excess return, if its section has a space."""
         config, model = self.config, find_model(name)
         settings, space = model.settings(config), config.tuning.space.get(model.section or "", {})
         space = {key: values for key, values in space.items() if not (key == "graph" and model.graph)}
@@ -140,20 +144,31 @@ class Scorer:
             return settings
         panel, reach = self.panel, config.label.reach
         folds = tuning_folds(panel.dates, panel.first_day, self.days.start, reach, config.split, config.tuning)
-        returns = self.returns[folds[0].test.start : folds[-1].test.stop]
+        days = range(folds[0].test.start, folds[-1].test.stop)
+        venue, rank_ics = open_venue(panel, days, config.trading, config.costs), []
 
         def measure(variants: list[dict[str, Any]]) -> list[float]:
             walks = [Walk(name, settings.changed(**variant), folds) for variant in variants]
-            found = self.training.entries(f"Tuning {name}", walks)
-            return [float(np.nanmean(daily_ic(read_scores(entries), returns)[1])) for entries in found]
+            found = [read_scores(entries) for entries in self.training.entries(f"Tuning {name}", walks)]
+            rank_ics.extend(known_mean(daily_ic(scores, self.returns[days])[1]) for scores in found)
+            return [self._net_excess(venue, scores) for scores in found]
 
         trials = search(space, measure, config.tuning, config.seed)
         best = max(trials, key=lambda trial: trial[1])
         record += [
-            {"model": name, "settings": json.dumps(trial[0]), "rank_ic": trial[1], "chosen": trial is best}
-            for trial in trials
+            {"model": name, "settings": json.dumps(trial[0]), "rank_ic": rank_ic}
+            | {"annual_excess": trial[1], "chosen": trial is best}
+            for trial, rank_ic in zip(trials, rank_ics, strict=True)
         ]
         return settings.changed(**best[0])
+
+    def _net_excess(self, venue: Venue, scores: np.ndarray) -> float:
+        """Under the headline's allocator, or the rule that `rl` starts from."""
+        config, name = self.config, self.config.headline_name.partition("/")[2]
+        name = name if name in config.allocators else config.allocators[0]
+        name = config.rl.start if name == RL else name
+        portfolio = trade(venue, scores, ALLOCATORS[name](venue, getattr(config, name)))
+        return float(annual_mean(portfolio.returns - universe_returns(venue), periods_a_year(venue.dates)))
 
     @cached_property
     def dataset(self) -> Dataset:
@@ -163,7 +178,7 @@ class Scorer:
         with stage("Factors"):
             write = partial(write_features, panel, config.factors, config.preprocess)
             features = open_features(self.cache.entry("features", self.features_key, write))
-            return Dataset(panel, features, training_labels(panel, features, config.label))
+            return Dataset(panel, features, training_labels(panel, features, config.resolved_label))
 
     def _with_ensemble(self, scores: dict[str, np.ndarray], first: int) -> tuple[dict, dict]:
         """The scores of all the listed models from day `first`, and the weights of the ensemble's members."""

@@ -21,9 +21,19 @@ from resgat.pipeline.inputs import data_key, load_panel, trading_notes
 from resgat.pipeline.loading import Source, load_config
 from resgat.pipeline.portfolios import Allocations
 from resgat.pipeline.progress import say, stage
-from resgat.pipeline.run_folder import PACKAGES, Deferred, Run, check_folder, new_folder, staging, write_run
+from resgat.pipeline.run_folder import (
+    PACKAGES,
+    Deferred,
+    Run,
+    check_folder,
+    new_folder,
+    staging,
+    write_folder,
+    write_run,
+)
 from resgat.pipeline.scoring import OwnModels, Scorer
 from resgat.pipeline.signals import external_scores, no_scores
+from resgat.reports.derived import derived_tables
 from resgat.reports.stored import BACKTEST, StoredRun
 
 
@@ -81,6 +91,8 @@ def run(
 def _write(config: Config, results: _Results, folder: Path) -> None:
     with stage("Report"):
         write_run(folder, config, results.metrics, results.tables, results.manifest, results.models)
+        results.tables.update(derived := derived_tables(StoredRun(folder)))
+        write_folder(folder, config, derived, results.manifest)
         write_report(folder)
 
 
@@ -116,6 +128,7 @@ def _evaluate(config: Config, key: str, store: Cache, predictors: OwnModels) -> 
     manifest = {
         "simulated": config.data is None,
         "market": venue.market.name,
+        "index": panel.index,
         "stocks": len(panel.symbols),
         "first_date": str(panel.dates[0]),
         "last_date": str(panel.dates[-1]),

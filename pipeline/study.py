@@ -49,7 +49,7 @@ def study(
         panel = load_panel(config)
     for note in panel.notes:
         say(note)
-    factors, label = parse_factors(config.factors, panel.extras), config.label
+    factors, label = parse_factors(config.factors, panel.extras), config.resolved_label
     with stage("Factors"):
         holding = Holding(label.horizons[0], label.price, label.delay)
         tables = FactorStudy(panel, _days(panel, config), holding).tables(factors)

@@ -4,11 +4,16 @@ from collections.abc import Iterator
 
 from resgat.reports import plots
 from resgat.reports.blocks import Block, block, chart, figures
-from resgat.reports.columns import PORTFOLIO
+from resgat.reports.columns import only
 from resgat.reports.language import tr
 from resgat.reports.plots import Plot
 from resgat.reports.stored import StoredRun
 from resgat.reports.summary import benchmarks
+
+COLUMNS = only(
+    *("final_nav", "annual_return", "sharpe", "max_drawdown", "annual_excess", "annual_excess_over_index"),
+    *("tracking_error", "information_ratio", "turnover"),
+)
 
 
 def allocators(run: StoredRun) -> Iterator[Block]:
@@ -21,15 +26,11 @@ def allocators(run: StoredRun) -> Iterator[Block]:
         rows = {model: run.metrics["portfolios"][f"{model}/{allocator}"] for model in run.models}
         marked = run.model * (run.headline == f"{run.model}/{allocator}")
         yield block("heading", tr("Allocator {allocator}, after costs", allocator=allocator))
-        yield figures(tr("Model"), PORTFOLIO, rows | benchmarks(run) if allocator == run.allocator else rows, marked)
+        yield figures(tr("Model"), COLUMNS, rows | benchmarks(run) if allocator == run.allocator else rows, marked)
         if allocator == "optimizer":
-            lifted, held = (sum(row["outcomes"][key] for row in rows.values()) for key in ("turnover_lifted", "held"))
-            yield block(
-                "note",
-                tr(
-                    "Over all models, {lifted} rebalances met the other bounds only by exceeding the one on turnover, "
-                    "and {held} had no solution and kept their holdings.",
-                    lifted=lifted,
-                    held=held,
-                ),
+            outcomes = {"bounds_missed": 0} | rows[run.model]["outcomes"]
+            template = (
+                "On {model}, {turnover_lifted} rebalances met the other bounds only by exceeding the one on turnover, "
+                "{bounds_missed} could not meet them all, and {held} had no solution and kept their holdings."
             )
+            yield block("note", tr(template, model=run.model, **outcomes))

@@ -14,6 +14,8 @@ PORTFOLIO: Columns = {
     "annual_excess_over_index": ("Over the index", percent),
     "tracking_error": ("Tracking error", percent),
     "information_ratio": ("IR", number),
+    "excess_drawdown": ("Excess drawdown", percent),
+    "monthly_win_rate": ("Monthly win rate", partial(percent, digits=0)),
     "turnover": ("Daily turnover", percent),
 }
 SIGNAL: Columns = {

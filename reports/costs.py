@@ -19,6 +19,7 @@ STEPS = {
     "duty": "Duty",
     "slippage": "Slippage",
     "impact": "Impact",
+    "dividend_tax": "Dividend tax",
     "borrowing": "Borrowing",
     "net": "Net",
 }
@@ -34,11 +35,11 @@ REASONS = {
 def costs(run: StoredRun) -> Iterator[Block]:
     names = dict.fromkeys([run.headline, *(f"{run.model}/{allocator}" for allocator in run.allocators)])
     portfolios = {name: run.metrics["portfolios"][name] for name in names}
-    steps = {tr(title): run.figures["bridge"][key] for key, title in STEPS.items()}
+    steps = {tr(title): run.figures["bridge"][key] for key, title in STEPS.items() if key in run.figures["bridge"]}
     yield block("section", tr("Costs and capacity"))
     title = tr("Annual excess of {portfolio}, from gross to net", portfolio=run.headline)
     yield chart(plots.waterfall(title, steps), "metrics.json")
-    columns = {key: (title, partial(percent, digits=2)) for key, title in STEPS.items()}
+    columns = {key: (title, partial(percent, digits=2)) for key, title in STEPS.items() if tr(title) in steps}
     yield figures(tr("Portfolio"), columns, {name: row["bridge"] for name, row in portfolios.items()})
     blocked = listed(f"{tr(REASONS.get(key, key))} {count:,}" for key, count in run.figures["blocked_orders"].items())
     even = run.figures["break_even_bp"] or 0
@@ -61,13 +62,19 @@ def costs(run: StoredRun) -> Iterator[Block]:
         yield chart(plots.lines([plot], 1, 1.8), "metrics.json")
     yield block("heading", tr("{portfolio} by account size, with market impact", portfolio=run.headline))
     rows = {whole(row["capital"]): row for row in run.figures["capacity"]}
-    yield figures(tr("Account"), only("annual_return", "annual_excess"), rows, whole(run.config["trading"]["capital"]))
+    sized = run.figures["capacity"][0]
+    shown = only(*(key for key in sized if key != "capital"))
+    yield figures(tr("Account"), shown, rows, whole(run.config["trading"]["capital"]))
+    anew = "turnover" in sized  # Runs that lack it replayed the same targets at every size.
     yield block(
         "note",
-        tr(
-            "The impact is a square-root model with a coefficient of {size}, which is an assumption. A small account "
-            "suffers from whole lots and minimum fees. A large one can look better for filling fewer of its orders.",
-            size=f"{max(run.config['costs']['impact'], run.config['costs']['capacity_impact']):g}",
+        sentences(
+            tr("The allocator is run again at each size.") if anew else tr("Every size has the same targets."),
+            tr(
+                "The impact is a square-root model with a coefficient of {size}, which is an assumption. A small "
+                "account suffers from whole lots and minimum fees.",
+                size=f"{max(run.config['costs']['impact'], run.config['costs']['capacity_impact']):g}",
+            ),
         ),
     )
 

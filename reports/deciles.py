@@ -7,12 +7,12 @@ import polars as pl
 from resgat.backtest.deciles import DECILES, LAYERS
 from resgat.reports import plots
 from resgat.reports.blocks import Block, block, chart, heat
+from resgat.reports.derived import SPREAD, decile_years
 from resgat.reports.formats import percent
 from resgat.reports.language import tr
 from resgat.reports.plots import Line, Plot
 from resgat.reports.stored import StoredRun
 
-SPREAD = "spread"
 SMALL_CHARTS = 9
 
 
@@ -41,13 +41,9 @@ def deciles(run: StoredRun) -> Iterator[Block]:
         rows = {model: {name: portfolios[f"{model}/{name}"][key] for name in DECILES} for model in run.models}
         yield block("heading", tr("Annual excess {costs}", costs=costs[column]))
         yield from heat(tr("Model"), rows, percent)
-    universe = _by_year(run.nav(), "universe")
+    years = decile_years(run).filter(model=run.model).with_columns(pl.col("decile").replace(SPREAD, tr("Spread")))
     for column, words in costs.items():
-        years = {name: _by_year(curves[run.model, name], column) for name in [*DECILES, SPREAD]}
-        rows = {
-            year: {name: years[name][year] - theirs for name in DECILES} | {tr("Spread"): years[SPREAD][year]}
-            for year, theirs in universe.items()
-        }
+        rows = {year: dict(years.filter(year=year).select("decile", column).rows()) for year in years["year"]}
         yield block(
             "heading", tr("{model}: each year's return less the universe's, {costs}", model=run.model, costs=words)
         )
@@ -57,9 +53,3 @@ def deciles(run: StoredRun) -> Iterator[Block]:
     for first in range(0, len(others), SMALL_CHARTS):
         part = others[first : first + SMALL_CHARTS]
         yield chart(plots.lines(part, 2 if len(part) in (2, 4) else min(len(part), 3), 1.5, True), "deciles.parquet")
-
-
-def _by_year(curve: pl.DataFrame, column: str) -> dict[str, float]:
-    growth = (pl.col(column) / pl.col(column).shift()).fill_nan(1)
-    days = curve.select(year=pl.col("date").dt.year().cast(str), growth=growth).tail(-1)
-    return dict(days.group_by("year", maintain_order=True).agg(pl.col("growth").product() - 1).rows())

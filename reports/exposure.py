@@ -5,9 +5,9 @@ from functools import partial
 
 import polars as pl
 
-from resgat.backtest.statistics import periods_a_year
 from resgat.reports import plots
 from resgat.reports.blocks import Block, bars, block, chart, figures, table
+from resgat.reports.derived import exposure_means
 from resgat.reports.formats import number, percent
 from resgat.reports.language import tr
 from resgat.reports.plots import Plot
@@ -36,8 +36,7 @@ fine = partial(percent, digits=2)
 def exposure(run: StoredRun) -> Iterator[Block]:
     if not run.has("exposures"):
         return
-    rows, dates = run.table("exposures", portfolio=run.headline), run.nav()["date"]
-    years = (len(dates) - 1) / periods_a_year(dates.to_numpy())
+    rows = run.table("exposures", portfolio=run.headline)
     yield block("section", tr("Exposure and attribution"))
     columns = {key: (title, fine) for key, title in (KINDS | {"net": "Annual excess"}).items()}
     yield figures("", columns, {run.headline: run.figures["attribution"] | {"net": run.figures["annual_excess"]}})
@@ -56,11 +55,7 @@ def exposure(run: StoredRun) -> Iterator[Block]:
     plot = Plot(tr("Excess return by source, summed over the days"), plots.by_name(curves), percent=True)
     yield chart(plots.lines([plot], 1, 1.9), "exposures.parquet")
 
-    means = rows.group_by("kind", "name", maintain_order=True).agg(
-        mean=pl.col("exposure").sum() / (len(dates) - 1),
-        last=pl.col("exposure").filter(pl.col("date") == dates[-1]).sum(),
-        annual=pl.col("contribution").sum() / years,
-    )
+    means = exposure_means(run)
     styles = {name: rows.filter(kind="style", name=name) for name in STYLES}
     curves = {
         tr(STYLES[name]): (own["date"], own["exposure"].rolling_mean(MEAN_DAYS, min_samples=1))

@@ -9,6 +9,7 @@ from matplotlib.ticker import FuncFormatter
 from resgat.reports import plots
 from resgat.reports.blocks import Block, block, chart, heat, shaded, table
 from resgat.reports.charts import GREY
+from resgat.reports.derived import branch_means
 from resgat.reports.formats import number, percent
 from resgat.reports.language import sentences, tr
 from resgat.reports.plots import Line, Plot
@@ -124,7 +125,7 @@ def _branches(run: StoredRun) -> Iterator[Block]:
     parts = {tr("Shared return"): "shared_ic", tr("Own return"): "own_ic"}
     curves = plots.by_name({name: (rows["date"], rows[column].cum_sum()) for name, column in parts.items()})
     share = Line("", rows["date"], rows["shared_share"].rolling_mean(MEAN_DAYS, min_samples=1), {"color": GREY})
-    shared, own, variance = rows.select(*parts.values(), "shared_share").mean().row(0)
+    shared, own, variance = branch_means(run).filter(model=model).drop("model").row(0)
     yield block("heading", tr("{model}: shared against own return", model=model))
     yield block(
         "lead",

@@ -7,6 +7,7 @@ import polars as pl
 from resgat.reports import plots
 from resgat.reports.blocks import Block, block, chart, heat
 from resgat.reports.charts import GREY, pen
+from resgat.reports.derived import yearly_ic
 from resgat.reports.formats import three_places
 from resgat.reports.language import tr
 from resgat.reports.plots import Line, Plot
@@ -40,11 +41,8 @@ def cumulative(daily: Mapping[str, pl.DataFrame]) -> str:
 
 
 def by_year(corner: str, daily: Mapping[str, pl.DataFrame]) -> Iterator[Block]:
-    """A few days at either end are not shown as a year."""
-    year, means = pl.col("date").dt.year().cast(str), {}
-    for name, rows in daily.items():
-        years = rows.filter(pl.len().over(year) >= MEAN_DAYS).group_by(year, maintain_order=True)
-        means[name] = dict(years.agg(pl.col("rank_ic").mean()).rows())
+    years = {name: yearly_ic(rows.with_columns(name=pl.lit(name)), "name") for name, rows in daily.items()}
+    means = {name: dict(rows.select("year", "rank_ic").rows()) for name, rows in years.items()}
     if len(every := sorted({key for row in means.values() for key in row})) > 1:
         yield block("heading", tr("Rank IC by year"))
         yield from heat(

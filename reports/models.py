@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from resgat.reports import plots
+from resgat.reports import derived, plots
 from resgat.reports.blocks import Block, Columns, block, chart, figures, table
 from resgat.reports.columns import only
 from resgat.reports.formats import number, three_places
 from resgat.reports.language import tr
-from resgat.reports.pairs import gaps_note, gaps_table, model_gap
+from resgat.reports.pairs import Gap, gaps_note, gaps_table
 from resgat.reports.plots import Plot
 from resgat.reports.stored import StoredRun
 
@@ -43,12 +43,8 @@ def models(run: StoredRun) -> Iterator[Block]:
 
 
 def _pairs(run: StoredRun) -> Iterator[Block]:
-    """The headline's model against each other one, and each against ridge."""
-    pairs = [(run.model, other) for other in run.models if other != run.model]
-    if "ridge" in run.models and run.model != "ridge":
-        pairs += [(model, "ridge") for model in run.models if model not in (run.model, "ridge")]
     yield block("heading", tr("Paired tests, on the same days"))
-    yield gaps_table({pair: model_gap(run, *pair) for pair in pairs})
+    yield gaps_table({(model, other): Gap(*found) for model, other, *found in derived.pairs(run).rows()})
     yield block("note", gaps_note())
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from resgat.backtest.tape import AUCTIONS
 from resgat.reports import plots
 from resgat.reports.blocks import Block, block, chart, table
 from resgat.reports.formats import percent, whole
@@ -16,6 +17,7 @@ FILLS = {
     "same_close": "that same close, a price that is gone when the score exists",
 }
 PRICES = {"open": "the open", "vwap": "the VWAP", "close": "the close"}
+TRANSFORMS = {"rank": "ranks", "zscore": "z-scores", "both": "ranks and z-scores"}
 SCHEMES = {"rolling": "Rolling", "expanding": "Expanding", "fixed": "Fixed"}
 MARKETS = {"cn": "A-share", "us": "US"}
 LISTED_FOLDS = 8
@@ -54,7 +56,7 @@ def factors(stored: Stored, count: int) -> str:
 
 def judged_on(stored: Stored) -> str:
     label = stored.config["label"]
-    price, start = tr(PRICES[label["price"]]), label["delay"]
+    price, start = tr(PRICES[stored.label_price]), label["delay"]
     return tr(
         "Against the return from {price} of T+{start} to that of T+{end}.",
         price=price,
@@ -80,8 +82,9 @@ def _signal(run: StoredRun) -> dict[str, str]:
         members = listed(run.table("ensemble")["model"].unique(maintain_order=True))
         ic = {tr("Ensemble"): tr("A blend of {models}.", models=members)} | ic
     ranks = tr(
-        "Daily ranks of the {days}-day return from {price} of T+{start}.",
-        price=tr(PRICES[label["price"]]),
+        "Daily {transform} of the {days}-day return from {price} of T+{start}.",
+        transform=tr(TRANSFORMS[label.get("transform", "rank")]),
+        price=tr(PRICES[run.label_price]),
         start=label["delay"],
         days=listed(label["horizons"]),
     )
@@ -131,9 +134,29 @@ def _trading(run: StoredRun) -> dict[str, str]:
         tr("Costs"): sentences(
             tr("On each side {commission} bp commission and {slippage} bp slippage.", **fees),
             tr("The duties of the day.") if costs["duties"] else tr("No duties."),
-            tr("Market impact of {size}.", size=f"{costs['impact']:g}") if costs["impact"] else tr("No market impact."),
+            _impact(trading, costs),
+            _dividend_tax(run),
             tr("Shorts pay {borrow} bp a year.", **fees) * (rl["shorting"] or "long_short" in run.allocators),
             tr("rl may hold {times} times its value, on credit at {margin} bp.", times=f"{rl['leverage']:g}", **fees)
             * (rl["leverage"] > 1),
         ),
     }
+
+
+def _impact(trading: dict[str, Any], costs: dict[str, Any]) -> str:
+    if not costs["impact"]:
+        return tr("No market impact.")
+    size = f"{costs['impact']:g}"
+    if trading["fill"] in AUCTIONS and "auction_share" in costs:
+        template = "Market impact of {size}, in an auction that has {share} of the day's volume."
+        return tr(template, size=size, share=percent(costs["auction_share"]))
+    return tr("Market impact of {size}.", size=size)
+
+
+def _dividend_tax(run: StoredRun) -> str:
+    rate = run.config["costs"].get("dividend_tax")
+    if rate:
+        return tr("Dividends are taxed at {rate}.", rate=percent(rate, 0))
+    if rate is None and run.about["market"] == "cn" and "dividend_tax" in run.figures["bridge"]:
+        return tr("Dividends are taxed by the time held.")
+    return tr("No dividend tax.")

@@ -12,6 +12,8 @@ Language = Literal["en", "zh"]
 
 class ReportSettings(Settings):
     language: Language = "en"
+    index_name: str | None = None
+    """What to call the index. Unset: its name or symbol where the data tells it, else the file's name."""
     explain_days: int = Field(6, ge=0, le=250)
     """Days of the test on which each factor's part in the scores is measured. 0 looks into no model."""
     study_start: date | None = None

@@ -19,6 +19,13 @@ FORMAT = 1
 MANIFEST = "run.json"
 BACKTEST, STUDY, INTRADAY = "backtest", "factors", "intraday"
 MAX_MARKET_BET = 0.15
+INDEX_NAMES = {
+    "000016.SH": "SSE 50",
+    "000300.SH": "CSI 300",
+    "000905.SH": "CSI 500",
+    "000852.SH": "CSI 1000",
+    "^GSPC": "S&P 500",
+}
 
 
 def kind_of(folder: Path) -> str:
@@ -58,6 +65,11 @@ class Stored:
     @property
     def horizon(self) -> int:
         return self.config["label"]["horizons"][0]
+
+    @property
+    def label_price(self) -> str:
+        price = self.config["label"]["price"]
+        return self.config["trading"]["fill"].removeprefix("same_") if price == "fill" else price
 
     def json(self, name: str) -> dict[str, Any]:
         return _read(self.folder / f"{name}.json", _json)
@@ -125,6 +137,17 @@ class StoredRun(Stored):
     @property
     def title(self) -> str:
         return tr("Backtest of {portfolio}", portfolio=self.headline)
+
+    @property
+    def index_name(self) -> str:
+        symbol = self.about.get("index")
+        if name := self.config.get("report", {}).get("index_name"):
+            return name
+        if symbol in INDEX_NAMES:
+            return tr(INDEX_NAMES[symbol])
+        if symbol not in (None, "^benchmark"):
+            return symbol
+        return tr("Simulated index") if self.about["simulated"] else tr("Index in benchmark.csv")
 
     def nav(self, portfolio: str | None = None) -> pl.DataFrame:
         return self._navs[(portfolio or self.headline,)]

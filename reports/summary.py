@@ -15,7 +15,7 @@ from resgat.reports.stored import StoredRun
 
 
 def summary(run: StoredRun) -> Iterator[Block]:
-    nav, signal = run.nav(), run.metrics["models"][run.model]
+    nav = run.nav()
     yield block("page", run.title)
     yield block(
         "lead",
@@ -27,11 +27,15 @@ def summary(run: StoredRun) -> Iterator[Block]:
             days=whole(nav.height - 1),
         ),
     )
-    values = run.figures | {"rank_ic": signal["rank_ic"]}
-    intervals = run.figures["intervals"] | {"rank_ic": signal["rank_ic_interval"]}
-    shown = only("annual_excess", "information_ratio", "max_drawdown", "turnover", *["rank_ic"] * run.scored)
+    values = {"monthly_win_rate": None} | run.figures
+    intervals = run.figures["intervals"]
+    shown = only("annual_excess", "information_ratio", "excess_drawdown", "monthly_win_rate", "turnover")
     yield cards(
-        (tr(title), show(values[key]), tr("95%: {interval}", interval=span(intervals.get(key, [None] * 2), show)))
+        (
+            tr(title),
+            show(values[key]),
+            tr("95%: {interval}", interval=span(intervals[key], show)) if key in intervals else "",
+        )
         for key, (title, show) in shown.items()
     )
     found = [_tradable(run), _return(run), _fragility(run), _signal(run), _ridge(run), _rl(run), _data(run)]
@@ -39,7 +43,7 @@ def summary(run: StoredRun) -> Iterator[Block]:
 
     curves = [Line(run.headline, nav["date"], nav["nav"], pen(0) | {"linewidth": 1.4})]
     curves.append(Line(tr("Universe"), nav["date"], nav["universe"], UNIVERSE))
-    curves += [Line(tr("Index"), nav["date"], nav["benchmark"], INDEX)] * bool(nav["benchmark"].count())
+    curves += [Line(run.index_name, nav["date"], nav["benchmark"], INDEX)] * bool(nav["benchmark"].count())
     ahead = Plot(tr("NAV relative to the universe"), [Line("", *plots.relative(nav), pen(0))], percent=True)
     yield chart(plots.lines([Plot(tr("NAV after costs"), curves), ahead], 1, 1.9), "nav.parquet")
     rows = {run.headline: run.figures} | benchmarks(run)
@@ -55,7 +59,7 @@ def summary(run: StoredRun) -> Iterator[Block]:
 
 
 def benchmarks(run: StoredRun) -> dict[str, dict]:
-    rows = {tr("Universe"): run.metrics["universe"], tr("Index"): run.metrics["benchmark"]}
+    rows = {tr("Universe"): run.metrics["universe"], run.index_name: run.metrics["benchmark"]}
     return {name: row for name, row in rows.items() if row["final_nav"]}
 
 
@@ -71,15 +75,23 @@ def _return(run: StoredRun) -> str:
         -1: tr("It trailed the universe by more than chance would explain."),
     }
     own, universe = percent(run.figures["annual_return"]), percent(run.metrics["universe"]["annual_return"])
+    gap, excess = percent(run.figures["compound_excess"]), percent(run.figures["annual_excess"])
+    why = tr(
+        "Compounded, the gap is {gap}; the annual excess of {excess} is the mean daily gap times a year's days.",
+        gap=gap,
+        excess=excess,
+    )
     return sentences(
         tr("The portfolio returned {own} a year after costs, and its universe {universe}.", own=own, universe=universe),
+        why if gap != excess else "",
         verdicts[side(run.figures["intervals"]["annual_excess"])],
     )
 
 
 def _fragility(run: StoredRun) -> str:
     costs, capital, parts = run.config["costs"], run.config["trading"]["capital"], []
-    if not costs["impact"] and costs["capacity_impact"]:
+    pays_impact = costs["impact"] and run.headline == f"{run.model}/{run.allocator}"  # A decile never does.
+    if not pays_impact and costs["capacity_impact"]:
         own = next(row for row in run.figures["capacity"] if row["capital"] == capital)
         parts.append(
             tr(
@@ -103,10 +115,14 @@ def _signal(run: StoredRun) -> str:
         1: tr("The scores ordered the returns that followed better than chance would."),
         -1: tr("The scores ordered the returns that followed the wrong way round."),
     }
-    outside = tr("They came from a file, and whether they look ahead cannot be checked here.")
-    return sentences(
-        verdicts[side(run.metrics["models"][run.model]["rank_ic_interval"])], outside * ("scores" in run.config)
+    signal = run.metrics["models"][run.model]
+    figure = tr(
+        "The Rank IC is {ic} ({span}).",
+        ic=three_places(signal["rank_ic"]),
+        span=span(signal["rank_ic_interval"], three_places),
     )
+    outside = tr("They came from a file, and whether they look ahead cannot be checked here.")
+    return sentences(figure, verdicts[side(signal["rank_ic_interval"])], outside * ("scores" in run.config))
 
 
 def _ridge(run: StoredRun) -> str:
@@ -116,16 +132,14 @@ def _ridge(run: StoredRun) -> str:
     if "ridge" not in run.models:
         return tr("Ridge was not run, so nothing here shows that ResGAT beats a linear model.")
     found = model_gap(run, model, "ridge")
-    sides = side(found.rank_ic_interval), side(found.interval)
-    verdicts = {
-        (True, True): tr("ResGAT beats ridge beyond chance."),
-        (True, False): tr("ResGAT beats ridge in Rank IC, but does not beat ridge in return beyond chance."),
-        (False, True): tr("ResGAT beats ridge in return, but does not beat ridge in Rank IC beyond chance."),
-        (False, False): tr("ResGAT does not beat ridge beyond chance."),
-    }
-    behind = found.rank_ic <= 0 and found.annual <= 0
+    if side(found.interval) == 1:
+        verdict = tr("ResGAT beats ridge beyond chance.")
+    elif found.annual > 0:
+        verdict = tr("ResGAT does not beat ridge beyond chance.")
+    else:
+        verdict = tr("ResGAT does not beat ridge.")
     return sentences(
-        tr("ResGAT does not beat ridge.") if behind else verdicts[sides[0] == 1, sides[1] == 1],
+        verdict,
         tr(
             "{model} less ridge is {ic} in Rank IC ({ic_span}) and, under {allocator}, {gap} a year ({span}).",
             model=model,

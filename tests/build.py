@@ -5,13 +5,14 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from resgat.backtest.loop import trade
+from resgat.backtest.loop import Allocator, trade
 from resgat.backtest.settings import CostSettings, TradingSettings
 from resgat.backtest.tape import open_venue
 from resgat.data import MarketData, build_panel
 from resgat.data.folder import check_bars
 
 FREE = {"commission_bp": 0, "min_commission": 0, "slippage_bp": 0, "duties": False, "borrow_bp": 0}
+FREE |= {"impact": 0, "dividend_tax": 0}
 
 
 def bars_of(stocks, start="2021-03-01"):
@@ -36,10 +37,12 @@ def panel_of(stocks, start="2021-03-01", members=None):
 
 def venue_of(panel, costs=FREE, days=None, **trading):
     days = days or range(len(panel.dates))
-    return open_venue(panel, days, TradingSettings(**{"capital": 100_000} | trading), CostSettings(**costs))
+    return open_venue(
+        panel, days, TradingSettings(**{"capital": 100_000, "fill": "open"} | trading), CostSettings(**costs)
+    )
 
 
-class Scripted:
+class Scripted(Allocator):
     """Targets by day, as {symbol: weight}. On other days it keeps what it holds."""
 
     def __init__(self, panel, script):

@@ -8,12 +8,12 @@ from resgat.allocation.rl.policy import Policy
 from resgat.allocation.rl.settings import RLSettings
 from resgat.allocation.rl.state import Experience
 from resgat.allocation.rl.training import fit
-from resgat.backtest.loop import Account
+from resgat.backtest.loop import Account, Allocator
 
 VALID_SHARE = 0.25
 
 
-class Reinforcement:
+class Reinforcement(Allocator):
     """`experience` runs from the first out-of-sample score to the end of the test. `curves` records each fold."""
 
     def __init__(self, experience: Experience, first_fill: np.datetime64, settings: RLSettings, seed: int) -> None:
@@ -23,7 +23,11 @@ class Reinforcement:
         self.policy: Policy | None = None
         self.policies: dict[str, Policy] = {}
         self.curves: list[dict[str, Any]] = []
-        self.outcomes = {"folds": 0, "left_start": 0}
+        self.counts = {"folds": 0, "left_start": 0}
+
+    @property
+    def outcomes(self) -> dict[str, int]:
+        return self.counts
 
     def step(self, day: int, scores: np.ndarray, account: Account) -> np.ndarray:
         experience, today = self.experience, day - self.experience.venue.days.start
@@ -42,7 +46,7 @@ class Reinforcement:
     def _retrain(self, today: int) -> None:
         experience, settings, date = self.experience, self.settings, str(self.experience.venue.dates[today])
         first = max(today - settings.window_days, 0)
-        self.outcomes["folds"] += 1
+        self.counts["folds"] += 1
         self.policy = None
         if experience.scored[first:today].any(axis=1).sum() < settings.min_days:
             return
@@ -54,5 +58,5 @@ class Reinforcement:
         self.policy, curve = fit(train, valid, settings, self.seed)
         self.curves += [{"fold": date} | checkpoint._asdict() for checkpoint in curve]
         if self.policy:
-            self.outcomes["left_start"] += 1
+            self.counts["left_start"] += 1
             self.policies[date] = self.policy

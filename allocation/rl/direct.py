@@ -8,12 +8,13 @@ from torch import Tensor
 
 from resgat.allocation.rl.policy import MAX_GRADIENT, TINY, Policy, excess_leverage
 from resgat.allocation.rl.state import Experience
-from resgat.backtest.ledger import at_limits
+from resgat.backtest.ledger import at_limits, impact_costs
 from resgat.data.arrays import previous
 
 
 class SmoothLedger:
-    """A differentiable likeness of the ledger, on its tape: no lots, minimum commission, volume cap or write-down.
+    """A differentiable likeness of the ledger, on its tape: no lots, minimum commission, volume cap, tax or
+    write-down.
 
     It only supplies gradients. Checkpoints are judged, and orders filled, by the ledger itself.
     """
@@ -25,6 +26,7 @@ class SmoothLedger:
         at_upper, at_lower = at_limits(tape.price, tape.upper, tape.lower)
         due = previous(experience.due, False)[:, None]
         buying = terms.commission + terms.slippage + tape.transfer_fee[:, None]
+        impact = impact_costs(tape.volatility, tape.volume * tape.close, terms.impact, terms.capital)
         with np.errstate(invalid="ignore", divide="ignore"):
             tables = {
                 "to_fill": np.where(before > 0, price / before, 1.0),
@@ -33,6 +35,7 @@ class SmoothLedger:
                 "can_sell": ~halted & ~at_lower & (due | ~previous(tape.member, False)),
                 "buying": buying,
                 "selling": buying + tape.duty[:, None],
+                "impact": previous(impact, 0.0),
                 "years": tape.years[:, None],
             }
         self.tables = {name: torch.as_tensor(values, dtype=torch.float32) for name, values in tables.items()}
@@ -46,7 +49,7 @@ class SmoothLedger:
         cash, short = 1 - _total(held), _total((-held).relu())
         loan = (short - cash).relu() * (self.terms.credit > 0)
         cash = cash - day["years"] * (self.terms.borrow * short + self.terms.interest * loan)
-        cash = cash + _total(sales) * (1 - day["selling"])
+        cash = cash + _total(sales) * (1 - day["selling"]) - _total(day["impact"] * (buys + sales) ** 1.5)
         budget = cash + self.terms.credit - _total((sales - position - buys).relu())
         buys = buys * (budget / (_total(buys) * (1 + day["buying"])).clamp(min=TINY)).clamp(0, 1)
         position = (position + buys - sales) * day["to_close"]

@@ -54,14 +54,15 @@ class Allocation(VectorEnv):
         self.shares = np.trunc(self.targets * terms.capital / close)
         spent = (self.shares * tape.close[self.days]).sum(axis=1)
         self.cash = np.column_stack([np.maximum(terms.capital - spent, 0), np.maximum(spent - terms.capital, 0)])
-        self.value = np.full(self.num_envs, terms.capital)
+        self.value, self.years_held = np.full(self.num_envs, terms.capital), np.zeros_like(self.shares)
         return self._observe(), {}
 
     def step(self, actions: np.ndarray) -> tuple[Observation, np.ndarray, np.ndarray, np.ndarray, dict]:
         experience, settings, venue = self.experience, self.settings, self.experience.venue
         due = experience.due[self.days]
         self.targets[due] = limit(torch.as_tensor(actions, dtype=torch.float64), settings).numpy()[due]
-        value, traded = _turn(venue.tape, venue.terms, self.days, self.shares, self.cash, self.targets, due)
+        books = ledger.Book(self.shares, self.cash, self.years_held)
+        value, traded = _turn(venue.tape, venue.terms, self.days, books, self.targets, due)
         value = np.maximum(value, RUINED * venue.terms.capital)
         reward = np.log(value / self.value) - np.log1p(experience.universe[self.days]) * (settings.reward == "relative")
         self.days, self.steps = self.days + 1, self.steps + 1
@@ -100,19 +101,13 @@ def _first(batch: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 @kernel
 def _turn(
-    tape: Tape,
-    terms: Terms,
-    days: np.ndarray,
-    shares: np.ndarray,
-    cash: np.ndarray,
-    targets: np.ndarray,
-    due: np.ndarray,
+    tape: Tape, terms: Terms, days: np.ndarray, books: ledger.Book, targets: np.ndarray, due: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Take each account through its next day. Returns its value, and the value that it traded."""
     value, traded = np.empty(len(days)), np.empty(len(days))
-    journal = ledger.open_account(shares.shape[1], 0.0)[1]
+    journal = ledger.open_account(targets.shape[1], 0.0)[1]
     for n, day in enumerate(days):
-        book = ledger.Book(shares[n], cash[n])
+        book = ledger.Book(books.shares[n], books.cash[n], books.years_held[n])
         involved = journal.lists[0][: ledger.turn(tape, terms, day + 1, book, targets[n], due[n], journal)]
         value[n] = ledger.value_within(tape, day + 1, book, involved)
         traded[n] = (np.abs(journal.filled) * journal.price).sum()

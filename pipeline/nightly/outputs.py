@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from resgat.allocation.risk import STYLES, estimate_risk
 from resgat.backtest.benchmarks import universe_weights
+from resgat.backtest.risk import STYLES, estimate_risk
 from resgat.backtest.tape import Venue
 from resgat.data import calendars
 from resgat.data.errors import InputError

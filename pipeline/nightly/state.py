@@ -42,7 +42,8 @@ class State:
         desk = Desk(len(panel.symbols), capital)
         if name in self.tables:
             for column, values in _columns(desk).items():
-                values[:] = by_stock(self.tables[name], column, panel)
+                if column in self.tables[name].columns:
+                    values[:] = by_stock(self.tables[name], column, panel)
             # Adjusted prices are restated after a split, and the shares that were counted in them must follow.
             day = np.searchsorted(panel.dates, np.datetime64(self.values[name]["date"]), side="right") - 1
             restated = by_stock(self.tables[name], "close", panel, np.nan) / panel.last_close[day]
@@ -53,7 +54,7 @@ class State:
 
     def keep_desk(self, name: str, desk: Desk, panel: Panel) -> None:
         rows = pl.DataFrame({"symbol": panel.symbols, "close": panel.last_close[-1]} | _columns(desk))
-        self.tables[name] = rows.filter(pl.any_horizontal(pl.exclude("symbol", "close") != 0))
+        self.tables[name] = rows.filter(pl.any_horizontal(pl.col("shares", "target", "order") != 0))
         self.values[name] = {"date": str(panel.dates[-1]), "cash": desk.book.cash.tolist()}
 
 
@@ -63,7 +64,8 @@ def by_stock(table: pl.DataFrame, column: str, panel: Panel, absent: float = 0.0
 
 
 def _columns(desk: Desk) -> dict[str, np.ndarray]:
-    return {"shares": desk.book.shares, "target": desk.standing, "order": desk.orders}
+    book = desk.book
+    return {"shares": book.shares, "target": desk.standing, "order": desk.orders, "years_held": book.years_held}
 
 
 def recover(out: Path) -> State:

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from resgat.allocation.catalogue import ALLOCATORS, RL
-from resgat.allocation.optimizer import Optimizer
 from resgat.backtest.loop import Allocator, carry_on, periods_of, rebalance_days, standing_targets
 from resgat.backtest.tape import Venue, open_venue
+from resgat.data.state import restore_state, save_state
 from resgat.pipeline.config import Config
 from resgat.pipeline.nightly.signals import SCORE, START, Signals
 from resgat.pipeline.nightly.state import State
@@ -36,11 +36,13 @@ class Strategy:
         values["period"] = int(periods[due][-1]) if due.any() else values.get("period")
         rule = config.rl.start if RL in config.allocators else config.allocators[0]
         allocator = ALLOCATORS[rule](venue, getattr(config, rule))
-        if isinstance(allocator, Optimizer) and self.resumed:
-            allocator.recall(values["slopes"], self.state.tables["waiting"])
+        if allocator.state and self.resumed:
+            restore_state(allocator.state, venue.panel.symbols, self.state.saved["_rule"] / "state.npz")
         targets = self._turns("rule", venue, allocator, due)
-        if isinstance(allocator, Optimizer):
-            values["slopes"], self.state.tables["waiting"] = allocator.memory()
+        if allocator.state:
+            self.state.saved["_rule"] = self.scratch / "_rule"
+            self.state.saved["_rule"].mkdir()
+            save_state(allocator.state, venue.panel.symbols, self.state.saved["_rule"] / "state.npz")
         if RL in config.allocators:
             self.signals.of(START)[:] = targets
             targets = self._reinforced(due)

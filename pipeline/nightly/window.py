@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 from polars.testing import assert_frame_equal
 
-from resgat.allocation import risk
 from resgat.allocation.catalogue import RL
+from resgat.backtest import risk
 from resgat.data.folder import MarketData
 from resgat.data.panel import Panel, build_panel
 from resgat.data.reading import is_data_folder, read_folder
@@ -23,7 +23,7 @@ MARGIN_DAYS = 70
 def days_needed(config: Config, panel: Panel) -> int:
     formulas = max(map(history_needed, parse_factors(config.factors, panel.extras).values()))
     network = max(config.network.lookback, config.network.correlation_days)
-    others = [risk.WINDOW, config.trading.write_down_days, config.optimizer.horizon, config.label.reach]
+    others = [risk.WINDOW, config.trading.write_down_days, config.label.reach]
     return MARGIN_DAYS + max(formulas + network, *others, config.rl.window_days * (RL in config.allocators))
 
 

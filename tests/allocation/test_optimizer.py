@@ -4,10 +4,10 @@ from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 
 from resgat.allocation.optimizer import TRADING_DAYS, Optimizer, OptimizerSettings
-from resgat.allocation.risk import STYLES, estimate_risk
 from resgat.backtest.analysis import turnover
 from resgat.backtest.benchmarks import universe_returns, universe_weights
 from resgat.backtest.loop import trade
+from resgat.backtest.risk import STYLES, estimate_risk
 from resgat.data.arrays import centred_ranks
 from tests.build import random_scores, venue_of
 

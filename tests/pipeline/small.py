@@ -15,6 +15,7 @@ SMALL = {
     "allocators": ["top"],
     "simulation": {"stocks": 40, "days": 330, "seed": 1},
     "factors": {"sets": [], "formulas": FORMULAS},
+    "label": {"horizons": [5, 3, 10]},
     "split": {"test_start": date(2016, 12, 1), "retrain_months": 2},
     "network": {"epochs": 1, "seeds": 2, "batch_days": 4},
     "lightgbm": {"rounds": 10},

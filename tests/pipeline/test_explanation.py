@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from resgat.allocation.risk import STYLES, estimate_risk
 from resgat.backtest import statistics
+from resgat.backtest.risk import STYLES, estimate_risk
 from resgat.pipeline import explanation
 from tests.build import save
 from tests.pipeline.small import small_run

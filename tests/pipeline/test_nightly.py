@@ -88,7 +88,7 @@ def at(monkeypatch, day, hour=12):
 )
 def test_nights_across_a_retraining_give_the_backtests_scores_and_targets(data, monkeypatch, changes):
     monkeypatch.setattr("resgat.pipeline.nightly.window.MARGIN_DAYS", 20)
-    monkeypatch.setattr("resgat.allocation.risk.WINDOW", 60)
+    monkeypatch.setattr("resgat.backtest.risk.WINDOW", 60)
     whole_reads, read = [], job._Job._read
     monkeypatch.setattr(job._Job, "_read", lambda self, day: whole_reads.append(day) or read(self, day))
     nights = [date(2017, 3, 27), date(2017, 3, 28), date(2017, 3, 30), date(2017, 4, 5), date(2017, 4, 7)]
