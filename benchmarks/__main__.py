@@ -3,12 +3,13 @@
 import argparse
 from functools import partial
 
-from benchmarks import budgets, importing, intraday, learners, nightly, peers, reports, scale
+from benchmarks import budgets, importing, intraday, learners, nightly, peers, reports, scale, solver
 
 JOBS = [
     *(peers.alphas, peers.attention, peers.decile_backtests, importing.importing, learners.learners),
     *(reports.factor_study, reports.pdf, intraday.intraday_speed, intraday.intraday_budget),
     *(intraday.intraday_drift, intraday.intraday_random_walk, nightly.nights, nightly.kills),
+    solver.solver,
     *(budgets.optimizer, budgets.start_up, budgets.demo, budgets.tests, scale.every_command, scale.whole_market),
 ]
 ON_DATA = [budgets.csi500, nightly.real_nights, peers.qlib]

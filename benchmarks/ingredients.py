@@ -1,6 +1,6 @@
-"""What each ingredient of `default` earns, walking forward through 2017-2019 on CSI 500 bars.
+"""What each ingredient of `default` earns, net of all costs, walking forward through 2017-2021 on CSI 500 bars.
 
-Each variant changes one thing. The data is first cut at the end of 2019, so that not even a label sees a later year.
+Each variant changes one thing. The data is first cut at the end of 2021, so that not even a label sees a later year.
 """
 
 import argparse
@@ -13,37 +13,22 @@ import polars as pl
 from resgat.data import read_folder
 from resgat.pipeline import run
 
-LAST = date(2019, 12, 31)
+LAST = date(2021, 12, 31)
 COMMON = ["split.test_start=2017-01-01", 'allocators=["optimizer"]', "trading.capacity_sizes=[]"]
-# One ResGAT, retrained yearly to be quick, with every ingredient that was a candidate for `default`.
-REFERENCE = [
-    *('models=["resgat"]', "network.seeds=1", "split.retrain_months=12"),
-    *("label.horizons=[5, 10, 20]", "network.factor_dropout=0.3", "network.average_epochs=0.5"),
-]
+REFERENCE = ['models=["lightgbm"]', "split.retrain_months=12", "report.explain_days=0"]  # To be quick.
 CLEAN = '{step="drop"}, {step="winsorise"}, {step="fill"}'
 VARIANTS = {
     "Reference": [],
     "Another seed": ["seed=1"],
-    "Two seeds averaged": ["network.seeds=2"],
-    "Labels over 5 days only": ["label.horizons=[5]"],
     "Labels over 5, 3 and 10 days": ["label.horizons=[5, 3, 10]"],
-    "Retrained quarterly": ["split.retrain_months=3"],
+    "Labels as ranks alone": ["label.transform=rank"],
     "Labels not net of industry and size": ["label.neutralise=[]"],
-    "No factor dropout": ["network.factor_dropout=0"],
-    "No weight averaging": ["network.average_epochs=0"],
-    "IC loss": ["network.loss=ic"],
-    "Early stopping on the last 120 days": ["split.valid_days=120"],
     "Expanding window": ["split.scheme=expanding"],
-    "Never retrained": ["split.scheme=fixed"],
-    "Warm starts": ["network.warm_start=true"],
-    "Other graphs": ['models=["resgat-none", "resgat-industry", "resgat-correlation"]'],
-    "GAT": ['models=["gat", "gat-none", "gat-industry", "gat-correlation"]'],
-    "Other models": ['models=["mlp", "gru", "lstm", "lightgbm", "ridge", "ic_blend", "equal_blend"]'],
-    "No extra trees": ['models=["lightgbm"]', "lightgbm.extra_trees=false"],
+    "Other models": ['models=["resgat", "resgat-none", "gat", "mlp", "xgboost", "ridge"]'],
     "Rules": ['allocators=["buffer", "dropout", "top"]'],
     "No bounds on industry and style": ["optimizer.max_industry=1", "optimizer.max_style=9"],
-    "Trading cost ignored": ["optimizer.cost_multiple=0", "optimizer.max_turnover=1"],
-    "Smoothed alphas added": ["factors.alpha_windows=[1, 10]"],
+    "Costs counted once": ["optimizer.cost_multiple=1"],
+    "Costs ignored": ["optimizer.cost_multiple=0"],
     "No slow set": ['factors.sets=["alpha101"]'],
     "No Alpha101": ['factors.sets=["slow"]'],
     "Factors neutralised": [f'preprocess=[{CLEAN}, {{step="neutralise"}}, {{step="normalise"}}]'],

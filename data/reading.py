@@ -100,7 +100,9 @@ def read_stored(folder: Path, between: tuple[date, date] | None = None) -> Conte
         tables["industries"] = (KEYS, _industries)
     for name, (columns, check) in tables.items():
         if name in files:
-            table = check(read_table(files[name], columns), str(files[name]))
+            table = check(cells := read_table(files[name], columns), str(files[name]))
+            if name == "benchmark" and "symbol" in cells.columns and cells["symbol"].count():
+                contents = replace(contents, index=standard(str(cells["symbol"].drop_nulls()[0])))
             table = table.with_columns(spelt_as(table["symbol"], symbols)) if "symbol" in columns else table
             contents = replace(contents, **{name: table})  # type: ignore[arg-type]
     return contents

@@ -10,7 +10,7 @@ from scipy.stats import spearmanr
 
 from resgat.allocation.rules import Top, TopSettings
 from resgat.backtest.benchmarks import index_returns, universe_returns
-from resgat.backtest.loop import trade
+from resgat.backtest.loop import Allocator, trade
 from resgat.backtest.statistics import periods_a_year
 from resgat.data import InputError, build_panel, import_files, read_bars, read_folder
 from resgat.factors import compute
@@ -33,6 +33,7 @@ def csi500(real_data):
 def qlib_run(real_data, tmp_path_factory):
     folder = tmp_path_factory.mktemp("qlib")
     overrides = [f"scores={real_data / 'peers' / 'qlib_scores.parquet'}", 'allocators=["dropout"]', f"cache={folder}"]
+    overrides += ["trading.fill=open", "costs.impact=0", "costs.dividend_tax=0"]  # The independent backtest's terms.
     return run("csi500", real_data / "data" / "csi500", folder / "run", overrides=overrides)
 
 
@@ -50,7 +51,7 @@ def test_vectorbt_and_empyrical_agree_with_us(qlib_run):
 
 def test_no_forbidden_fill_in_seven_years(csi500):
     data, panel = csi500
-    venue = venue_of(panel, {}, range(panel.first_day, len(panel.dates)), capital=1e9)
+    venue = venue_of(panel, {"auction_share": 1}, range(panel.first_day, len(panel.dates)), capital=1e9)
     portfolio = trade(venue, random_scores(panel)[panel.first_day :], Top(venue, TopSettings(share=0.3)))
     assert (portfolio.track.blocked.sum(axis=0)[:3] > 100).all()
     assert_no_forbidden_fill(portfolio.statements()["fills"], data.bars)
@@ -62,7 +63,7 @@ def test_holding_the_members_by_float_cap_tracks_the_index(csi500):
     days = range(panel.first_day, len(panel.dates))
     venue = venue_of(panel, days=days, capital=1e10, volume_share=0, write_down_days=10_000)
 
-    class Members:
+    class Members(Allocator):
         def step(self, day, scores, account):
             return (caps := panel.size[day] * account.member) / caps.sum()
 

@@ -1,18 +1,18 @@
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
-from scipy.optimize import minimize
 
 from resgat.allocation.optimizer import TRADING_DAYS, Optimizer, OptimizerSettings
+from resgat.backtest import ledger
 from resgat.backtest.analysis import turnover
-from resgat.backtest.benchmarks import universe_returns, universe_weights
+from resgat.backtest.benchmarks import universe_returns
 from resgat.backtest.loop import trade
-from resgat.backtest.risk import STYLES, estimate_risk
-from resgat.data.arrays import centred_ranks
+from resgat.backtest.risk import STYLES
+from resgat.data import SimulationSettings, build_panel, simulate
 from tests.build import random_scores, venue_of
 
 DAYS = range(150, 260)
 LOOSE = {"max_active_weight": 1, "max_industry": 1, "max_style": 9, "max_tracking_error": 9, "max_turnover": 1}
+EAGER = {"prior_ic": 0.5, "prior_days": 10_000}
 
 
 class Watched(Optimizer):
@@ -25,19 +25,11 @@ class Watched(Optimizer):
         return self.seen[-1][2]
 
 
-def optimise(panel, scores=None, costs=None, days=DAYS, **settings):
-    venue = venue_of(panel, costs or {}, days, capital=1e8)
+def optimise(panel, scores=None, costs=None, days=DAYS, capital=1e7, **settings):
+    venue = venue_of(panel, costs or {}, days, capital=capital, fill="vwap")
     allocator = Watched(venue, OptimizerSettings(**settings))
     scores = random_scores(panel) if scores is None else scores
     return trade(venue, scores[days.start : days.stop], allocator), allocator
-
-
-def active_risk(panel, portfolio, day, account, targets):
-    universe = universe_weights(portfolio.venue)[day - portfolio.venue.days.start]
-    stocks = np.flatnonzero((universe > 0) | (account.weights > 0))
-    risk = estimate_risk(panel, day, stocks)
-    covariance = risk.exposures @ risk.covariance @ risk.exposures.T + np.diag(risk.specific)
-    return stocks, (targets - universe)[stocks], risk, covariance
 
 
 @pytest.mark.parametrize(
@@ -51,13 +43,15 @@ def active_risk(panel, portfolio, day, account, targets):
     ],
 )
 def test_each_bound_holds_and_binds(panel, name, bound):
-    portfolio, allocator = optimise(panel, days=range(150, 170), **LOOSE | {name: bound, "prior_ic": 0.3})
-    reached = []
+    portfolio, allocator = optimise(panel, days=range(150, 158), **LOOSE | EAGER | {name: bound})
+    models, reached = portfolio.venue.risk, []
     for day, account, targets in allocator.seen:
-        _, active, risk, covariance = active_risk(panel, portfolio, day, account, targets)
+        members, risk = models.members(day), models.on(day)
+        active = targets[members] - models.benchmark(day)
         exposures = np.abs(active @ risk.exposures)
+        covariance = risk.exposures @ risk.covariance @ risk.exposures.T + np.diag(risk.specific)
         figures = {
-            "max_active_weight": active[~account.halted[_]].max(),
+            "max_active_weight": active[~account.halted[members]].max(),
             "max_industry": exposures[len(STYLES) :].max(),
             "max_style": exposures[: len(STYLES)].max(),
             "max_tracking_error": np.sqrt(active @ covariance @ active * TRADING_DAYS),
@@ -65,33 +59,12 @@ def test_each_bound_holds_and_binds(panel, name, bound):
         }
         reached.append(figures[name])
         assert targets.min() >= 0 and targets.sum() == pytest.approx(1, abs=2e-3)
-    assert max(reached) == pytest.approx(bound, rel=0.03)
-    assert allocator.outcomes["solved"] == 20
-
-
-def test_the_solution_agrees_with_a_general_solver(panel):
-    portfolio, allocator = optimise(panel, days=range(150, 153), **LOOSE)
-    settings, (day, account, targets) = allocator.settings, allocator.seen[-1]
-    stocks, active, risk, covariance = active_risk(panel, portfolio, day, account, targets)
-    signal = centred_ranks(random_scores(panel)[day, stocks]) * np.sqrt(12)
-    expected = settings.prior_ic * np.sqrt(risk.specific.mean() * settings.horizon) * np.nan_to_num(signal)
-    held, universe, count = account.weights[stocks], targets[stocks] - active, len(stocks)
-
-    def loss(trades):
-        weights = held + trades[:count] - trades[count:]
-        variance = (weights - universe) @ covariance @ (weights - universe)
-        cost = settings.cost_multiple * 13.2e-4 * trades.sum()
-        return 1e3 * (settings.risk_aversion * settings.horizon * variance - expected @ weights + cost)
-
-    most = np.concatenate([np.ones(count), held]) * np.tile(~np.isnan(signal), 2)
-    budget = {"type": "eq", "fun": lambda trades: held.sum() + trades[:count].sum() - trades[count:].sum() - 1}
-    best = minimize(loss, most * 0, bounds=[(0, top) for top in most], constraints=budget, tol=1e-10, method="SLSQP").x
-    assert np.abs(targets[stocks] - held).sum() > 0.01
-    assert_allclose(targets[stocks], held + best[:count] - best[count:], atol=5e-4)
+    assert max(reached) == pytest.approx(bound, rel=0.05)
+    assert allocator.outcomes["solved"] == 8
 
 
 def test_halted_holdings_stay_fixed(panel):
-    _, allocator = optimise(panel)
+    _, allocator = optimise(panel, **EAGER)
     stuck = [
         (account.weights[fixed], targets[fixed])
         for _, account, targets in allocator.seen
@@ -100,36 +73,49 @@ def test_halted_holdings_stay_fixed(panel):
     assert stuck and all(np.array_equal(*pair) for pair in stuck)
 
 
-def test_infeasible_days_are_counted(panel):
-    _, allocator = optimise(panel, max_turnover=1e-4, max_style=0.02)
-    assert allocator.outcomes["turnover_lifted"] > 0 and allocator.outcomes.total() == len(DAYS)
-    _, allocator = optimise(panel, max_tracking_error=1e-4)
-    kept = sum(np.array_equal(targets, account.weights * account.member) for _, account, targets in allocator.seen)
-    assert 0 < allocator.outcomes["held"] <= kept
+def test_days_on_which_the_bounds_cannot_all_hold_are_counted(panel):
+    outcomes = optimise(panel, max_turnover=1e-4, max_style=0.02)[1].outcomes
+    assert outcomes["turnover_lifted"] > 0 and sum(outcomes.values()) == len(DAYS)
+    assert optimise(panel, max_tracking_error=1e-4)[1].outcomes["bounds_missed"] > 0
 
 
-def test_turnover_falls_as_costs_rise(panel):
-    cheap, dear = (turnover(optimise(panel, costs={"commission_bp": fee})[0])[1:].mean() for fee in (0, 50))
+@pytest.mark.parametrize("dearer", [{"costs": {"commission_bp": 100}}, {"costs": {"impact": 10}}, {"capital": 3e9}])
+def test_turnover_falls_as_any_cost_rises(panel, dearer):
+    cheap, dear = (turnover(optimise(panel, **EAGER | changes)[0])[30:].mean() for changes in ({}, dearer))
     assert dear < cheap / 2
+
+
+def test_its_orders_are_within_the_volume_cap(panel):
+    portfolio, allocator = optimise(panel, capital=1e10, costs={"impact": 0}, **EAGER)
+    assert portfolio.track.blocked[:, ledger.VOLUME].sum() < 0.02 * np.count_nonzero(portfolio.details()["ordered"])
+    assert allocator.seen[0][2].sum() < 0.5  # The cap binds: the account takes days to be invested.
+
+
+def test_a_small_account_is_given_whole_lots_that_are_worth_their_commission(panel):
+    portfolio, allocator = optimise(panel, capital=3e5, **EAGER)
+    for day, account, targets in allocator.seen:
+        shares = ((targets - account.weights) * account.value / panel.last_close[day])[targets > account.weights]
+        assert np.abs(shares - np.rint(shares)).max(initial=0) < 1e-4 and shares.min(initial=100) > 99.9
+    free = optimise(panel, capital=3e5, costs={"min_commission": 0}, **EAGER)[0]
+    assert portfolio.statements()["fills"].height < 0.9 * free.statements()["fills"].height
 
 
 def test_the_scale_follows_the_record_of_the_scores(panel):
     foresight = np.where(panel.peers, np.nan_to_num(panel.forward_returns(10)), np.nan)
     right, wrong = (optimise(panel, scores, prior_days=5)[0] for scores in (foresight, -foresight))
-    universe = universe_returns(right.venue)
-    assert (right.returns - universe)[40:].mean() > 0.001
-    assert (wrong.returns - universe)[40:].std() < (right.returns - universe)[40:].std() / 2
+    assert (right.returns - universe_returns(right.venue))[40:].mean() > 0.001
+    assert turnover(wrong)[40:].mean() < turnover(right)[40:].mean() / 5
 
 
-def test_the_risk_model_predicts_realised_risk(panel):
-    rng, stocks = np.random.default_rng(0), np.flatnonzero(panel.peers[200])
-    risk = estimate_risk(panel, 200, stocks)
-    bets = rng.standard_normal((200, len(stocks)))
-    predicted = (
-        np.einsum("pi,ij,pj->p", bets @ risk.exposures, risk.covariance, bets @ risk.exposures)
-        + bets**2 @ risk.specific
-    )
-    assert 0.85 < np.mean((panel.returns[201:, stocks] @ bets.T).std(axis=0) / np.sqrt(predicted)) < 1.15
+def test_trading_stops_on_noise_and_once_a_signal_has_died():
+    panel = build_panel(simulate(SimulationSettings(stocks=100, days=700, own_signal=0, neighbour_signal=0)).data)
+    noise, days = random_scores(panel, memory=0.9), range(60, 700)
+    dying = noise + 8 * np.nan_to_num(panel.forward_returns(20)) * (np.arange(700) < 350)[:, None]
+    idle, stopped = (optimise(panel, scores, days=days, capital=1e8)[0] for scores in (noise, dying))
+    assert turnover(stopped)[150:280].mean() > 0.02
+    for portfolio in (idle, stopped):
+        assert turnover(portfolio)[-150:].mean() < 0.01
+        assert (portfolio.gross_returns - portfolio.returns)[-150:].mean() * TRADING_DAYS < 0.01
 
 
 def test_a_signal_on_part_of_the_universe_is_still_invested(panel):

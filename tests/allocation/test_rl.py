@@ -28,7 +28,8 @@ def _one_thread():
 
 
 def experience_on(panel, credit=0.0, **trading):
-    venue, scores = venue_of(panel, {}, **{"capital": 1e7} | trading).with_terms(credit=credit), random_scores(panel)
+    venue = venue_of(panel, {"impact": 0, "dividend_tax": 0}, **{"capital": 1e7} | trading).with_terms(credit=credit)
+    scores = random_scores(panel)
     start = (scores > 0) / (scores > 0).sum(axis=1, keepdims=True)
     features, universe = asset_features(panel, venue.days, scores, "technical"), np.append(universe_returns(venue), 0)
     return Experience(venue, features, start, ~np.isnan(scores), panel.peers, rebalance_days(venue, scores), universe)

@@ -33,14 +33,14 @@ def test_each_fill_price(fill, price):
 @pytest.mark.parametrize(("start", "duty", "transfer"), [("2021-03-01", 49.975, 0.2), ("2023-09-04", 24.9875, 0.1)])
 def test_default_costs_of_a_round_trip(start, duty, transfer):
     # 5,000 shares bought at 10.005 for 50,025 and sold at 9.995 for 49,975.
-    portfolio = traded({A: [10, 10, 10]}, {0: {A: 0.5}, 1: {}}, start, costs={})
+    portfolio = traded({A: [10, 10, 10]}, {0: {A: 0.5}, 1: {}}, start, costs={"impact": 0})
     fees = 15.0075 + 5.0025 * transfer, 14.9925 + 4.9975 * transfer + duty
     assert rows(portfolio, "fills", "shares", "price", "fees") == [
         approx((5000, 10.005, fees[0])),
         approx((-5000, 9.995, fees[1])),
     ]
     assert portfolio.track.value[-1] == approx(100_000 - 50 - sum(fees))
-    assert portfolio.track.costs.sum(axis=0) == approx([30, duty + 10 * transfer, 50, 0, 0])
+    assert portfolio.track.costs.sum(axis=0) == approx([30, duty + 10 * transfer, 50, 0, 0, 0])
 
 
 def test_the_minimum_commission_is_five_yuan_and_none_in_the_us():
@@ -144,6 +144,22 @@ def test_a_dividend_adds_whole_shares_and_pays_the_fraction():
     assert portfolio.track.value == approx(100_000)
 
 
+@pytest.mark.parametrize(("symbol", "days_held", "tax"), [(A, 10, 60), (A, 100, 30), (A, 300, 0), ("IBM", 10, 0)])
+def test_the_tax_on_a_dividend_falls_with_the_time_held(symbol, days_held, tax):
+    # 1,000 shares receive 0.30 each.
+    days = [10] * days_held + [{"close": 9.7, "adj_factor": 10 / 9.7}]
+    portfolio = traded({symbol: days}, {0: {symbol: 0.1}}, costs=FREE | {"dividend_tax": None})
+    assert portfolio.track.value[-1] == approx(100_000 - tax)
+
+
+@pytest.mark.parametrize(("ex_price", "tax"), [(5.0, 0), (7.69, 0), (6.47, 29.5)])
+def test_bonus_shares_are_not_taxed_but_the_cash_beside_them_is(ex_price, tax):
+    # Two for one; three for ten; and five for ten with 0.295 in cash.
+    days = [10, 10, {"close": ex_price, "adj_factor": 10 / ex_price}]
+    portfolio = traded({A: days}, {0: {A: 0.1}}, costs=FREE | {"dividend_tax": 0.1})
+    assert portfolio.track.value[-1] == approx(100_000 - tax, abs=0.5)
+
+
 def test_orders_follow_a_split_on_their_day():
     stocks = {A: [20, 20, {"close": 10, "adj_factor": 2.0}]}
     assert rows(traded(stocks, {1: {A: 0.1}}), "fills", "shares") == [(1000,)]
@@ -171,13 +187,13 @@ def test_the_volume_cap_uses_the_days_before_the_fill():
     assert rows(traded({A: days}, {1: {A: 1}}), "blocked", "ordered", "filled", "reason") == [(10_000, 2200, "volume")]
 
 
-def test_impact_grows_with_the_square_root_of_size():
+@pytest.mark.parametrize(("fill", "multiple"), [("vwap", 1), ("open", 5), ("close", 5)])
+def test_impact_grows_with_the_square_root_of_the_share_of_the_days_or_the_auctions_volume(fill, multiple):
     # Volatility is 2%. 100 shares are 1/400 of the volume, and 400 shares are 1/100.
     days = [{"close": price, "volume": 40_000} for price in (100, 102, 100)]
-    for weight, price in ((0.11, 100.05), (0.41, 100.1)):
-        assert rows(traded({A: days}, {1: {A: weight}}, costs=FREE | {"impact": 0.5}), "fills", "price") == [
-            approx((price,))
-        ]
+    for weight, move in ((0.11, 0.05), (0.41, 0.1)):
+        portfolio = traded({A: days}, {1: {A: weight}}, costs=FREE | {"impact": 0.5, "auction_share": 0.04}, fill=fill)
+        assert rows(portfolio, "fills", "price") == [approx((100 + multiple * move,))]
 
 
 def test_a_short_pays_to_borrow_and_its_proceeds_buy_nothing():

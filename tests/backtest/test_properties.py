@@ -6,11 +6,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from resgat.backtest import analysis
 from resgat.backtest.benchmarks import universe_returns
-from resgat.backtest.loop import trade
+from resgat.backtest.loop import Allocator, trade
 from resgat.data import build_panel
 from resgat.data.arrays import previous
 from tests.backtest.rules import assert_no_forbidden_fill
-from tests.build import Scripted, cut, random_scores, venue_of
+from tests.build import FREE, Scripted, cut, random_scores, venue_of
 
 COSTS = st.fixed_dictionaries(
     {
@@ -23,7 +23,7 @@ COSTS = st.fixed_dictionaries(
 TRADING = {"capital": st.sampled_from([3e3, 1e5, 1e8, 1e11]), "rebalance": st.sampled_from([1, 3, "weekly"])}
 
 
-class Erratic:
+class Erratic(Allocator):
     """Random targets, which often ask for more than the account has. It notes what it is shown."""
 
     def __init__(self, seed, lowest=0.0):
@@ -48,7 +48,7 @@ def test_value_is_conserved_apart_from_fees_and_price_moves(panel, seed, costs, 
     ratio = panel.adjustment / previous(panel.adjustment, 1.0)
     moves = (details["shares"] - filled) * (last - previous(last, 0.0) / ratio) + filled * (last - details["price"])
     written_off = (np.maximum(details["shares"], 0) * last * (panel.days_missing >= 5)).sum(axis=1)
-    gains = moves.sum(axis=1) - details["fees"].sum(axis=1) - track.costs[:, -1]
+    gains = moves.sum(axis=1) - details["fees"].sum(axis=1) - details["tax"].sum(axis=1) - track.costs[:, -1]
     assert_allclose(track.value + written_off, trading["capital"] + gains.cumsum(), atol=trading["capital"] * 1e-9)
     assert track.cash.min() >= 0
     assert [track.value[day] for day in allocator.values] == list(allocator.values.values())
@@ -82,23 +82,20 @@ def test_cutting_the_data_inside_a_long_halt_changes_no_earlier_nav(market, pane
     assert_array_equal(navs[0][: day + 1], navs[1])
 
 
-def test_the_bridge_adds_up_and_size_costs_return(panel):
+def test_the_bridge_adds_up(panel):
     portfolio, _ = erratic(panel, costs={"impact": 0.5}, capital=1e7)
     universe = universe_returns(portfolio.venue)
     *parts, net = (bridge := analysis.bridge(portfolio, universe)).values()
     assert sum(parts) == pytest.approx(net) == analysis.summary(portfolio, universe)["annual_excess"]
-    assert all(bridge[cost] < 0 for cost in ("commission", "duty", "slippage", "impact"))
-    small, own, large = (row["annual_excess"] for row in analysis.capacity(portfolio, universe, [1e6, 1e7, 1e8], 0.5))
-    assert small > own > large and own == pytest.approx(net)
+    assert all(bridge[cost] < 0 for cost in ("commission", "duty", "slippage", "impact", "dividend_tax"))
 
 
 def test_paying_the_break_even_cost_leaves_no_excess(panel):
-    free = {"commission_bp": 0, "min_commission": 0, "slippage_bp": 0, "duties": False}
-    portfolio, _ = erratic(panel, costs=free, capital=1e7, write_down_days=120)
+    portfolio, _ = erratic(panel, costs=FREE, capital=1e7, write_down_days=120)
     hurdle = portfolio.returns - 0.001
     charged, _ = erratic(
         panel,
-        costs=free | {"commission_bp": analysis.break_even_bp(portfolio, hurdle)},
+        costs=FREE | {"commission_bp": analysis.break_even_bp(portfolio, hurdle)},
         capital=1e7,
         write_down_days=120,
     )

@@ -71,3 +71,8 @@ def test_worst_drawdowns_by_hand():
         (date(2021, 1, 5), date(2021, 1, 6), None, 0.5),
         (date(2021, 1, 1), date(2021, 1, 3), date(2021, 1, 4), pytest.approx(0.2)),
     ]
+
+
+def test_the_monthly_win_rate_by_hand():
+    dates = np.array(["2020-12-30", "2020-12-31", "2021-01-04", "2021-01-05", "2021-02-01"], "datetime64[D]")
+    assert statistics.monthly_win_rate(dates, np.array([0.2, 0.5, -0.4, 0.1]), np.zeros(4)) == pytest.approx(2 / 3)

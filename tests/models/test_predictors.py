@@ -7,7 +7,7 @@ import pytest
 import sklearn.linear_model
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.stats import rankdata
+from scipy.stats import rankdata, zscore
 
 from resgat.data import InputError, SimulationSettings, build_panel, simulate
 from resgat.factors.features import FactorSettings, compute_features
@@ -37,7 +37,9 @@ QUICK = {"network": {"epochs": 2, "seeds": 2, "learning_rate": 0.003}, "sklearn"
 def dataset_of(formulas=FORMULAS, **simulation):
     panel = build_panel(simulate(SimulationSettings(**simulation)).data)
     features = preprocess(compute_features(panel, FactorSettings(sets=[], formulas=formulas)), panel, [Normalise()])
-    return Dataset(panel, features, training_labels(panel, features, LabelSettings(horizons=[5], neutralise=[])))
+    return Dataset(
+        panel, features, training_labels(panel, features, LabelSettings(horizons=[5], price="open", neutralise=[]))
+    )
 
 
 def build(name, dataset, seed=0, **config):
@@ -151,7 +153,7 @@ def test_ridge_agrees_with_scikit_learn(dataset):
     train = dataset.samples(FOLD.train)
     rows = pl.DataFrame(np.column_stack([train.x, train.y]), orient="row").with_columns(day=train.day).drop_nans()
     centred = rows.select(pl.exclude("day") - pl.exclude("day").mean().over("day")).to_numpy()
-    expected = sklearn.linear_model.Ridge(0.5 * len(rows)).fit(centred[:, :-1], centred[:, -1]).coef_
+    expected = sklearn.linear_model.Ridge(0.05 * len(rows)).fit(centred[:, :-1], centred[:, -1]).coef_
     assert_allclose(fitted("ridge", dataset).weights, expected, atol=1e-5)
 
 
@@ -162,10 +164,13 @@ def test_labels_are_ranks_of_open_to_open_returns_averaged_over_horizons(dataset
     bought = np.where(panel.traded[51, features.stock[rows]], opens[51], np.nan)
     ranks = [rankdata(opens[end] / bought, nan_policy="omit") for end in (53, 61)]
     expected = ((np.mean(ranks, axis=0) - 0.5) / np.isfinite(bought).sum() - 0.5) * np.sqrt(12)
-    assert_allclose(
-        training_labels(panel, features, LabelSettings(horizons=[2, 10], neutralise=[]))[rows], expected, atol=1e-6
-    )
-    net = training_labels(panel, features, LabelSettings(neutralise=["industry", "size"]))[rows]
+    settings = LabelSettings(horizons=[2, 10], price="open", transform="rank", neutralise=[])
+    assert_allclose(training_labels(panel, features, settings)[rows], expected, atol=1e-6)
+    returns = np.array([opens[end] / bought for end in (53, 61)])
+    clipped = zscore(zscore(returns, axis=1, nan_policy="omit").clip(-3, 3), axis=1, nan_policy="omit").mean(axis=0)
+    both = training_labels(panel, features, settings.changed(transform="both"))[rows]
+    assert_allclose(both, (expected + clipped) / 2, atol=0.03)
+    net = training_labels(panel, features, LabelSettings(price="open", neutralise=["industry", "size"]))[rows]
     assert_allclose(np.bincount(panel.industries[50, features.stock[rows]], np.nan_to_num(net)), 0, atol=1e-5)
     assert abs(np.nansum(net * np.log(panel.float_cap[50, features.stock[rows]]))) < 1e-3
 

@@ -27,6 +27,10 @@ def test_every_model_gets_importance_and_a_changed_fee_looks_into_none_again(mon
     importance = first.tables["importance"]
     assert importance.group_by("model").agg(pl.col("share").sum())["share"].to_list() == pytest.approx([1] * 4)
     assert importance.filter(model="mine", factor="surge").row(0)[2:] == pytest.approx((1, -1, 1), abs=1e-3)
+    members = importance.filter(pl.col("model") != "ensemble").group_by("factor")
+    extremes = members.agg(low=pl.col("direction").min(), high=pl.col("direction").max())
+    blend = importance.filter(model="ensemble").join(extremes, on="factor")
+    assert blend.select(pl.col("direction").is_between(pl.col("low") - 1e-9, pl.col("high") + 1e-9).all()).item()
     parts = first.tables["contributions"].filter(factor="surge")
     assert parts["contribution"].to_list() == pytest.approx((-parts["value"]).to_list(), abs=1e-3)
     assert set(parts["symbol"]) <= set(first.tables["positions"]["symbol"]) and parts.height > 1
@@ -82,6 +86,7 @@ def test_a_days_delay_destroys_a_signal_that_knows_only_one_day(market, panel, t
     day, stock = np.nonzero(~np.isnan(known))
     panel.table(day, stock, score=known[day, stock]).write_parquet(tmp_path / "oracle.parquet")
     changes = {"label": {"horizons": [1]}, "split": {"test_end": date(2017, 3, 1)}}
+    changes |= {"trading": {"fill": "open"}, "costs": {"impact": 0}}
     run = small_run(save(market, tmp_path / "data"), scores=tmp_path / "oracle.parquet", **changes)
     decay = {(horizon, lag): value for _, horizon, lag, value in run.tables["decay"].rows()}
     assert decay[1, 0] == pytest.approx(1) and decay[1, 0] > decay[5, 0] > decay[20, 0] and abs(decay[1, 1]) < 0.15

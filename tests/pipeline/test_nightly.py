@@ -132,8 +132,8 @@ def test_paper_orders_are_whole_lots_that_the_cash_covers_and_are_filled(data, p
     assert 1.8e5 < (orders["shares"] * orders["limit_price"] * 1.0003).sum() <= 2e5
     assert orders["limit_price"].is_between(orders["reference_price"], orders["limit_up"]).all()
     night(MONDAY, **small)
-    opens = dict(zip(panel.symbols, panel.open[panel.dates == np.datetime64(MONDAY)][0], strict=True))
-    filled = {s: n for s, n, limit in orders.select("symbol", "shares", "limit_price").rows() if opens[s] <= limit}
+    prices = dict(zip(panel.symbols, panel.vwap[panel.dates == np.datetime64(MONDAY)][0], strict=True))
+    filled = {s: n for s, n, limit in orders.select("symbol", "shares", "limit_price").rows() if prices[s] <= limit}
     assert dict(pl.read_csv(f"out/{MONDAY}/holdings.csv").select("symbol", "held").rows()) == filled
     assert 0 < len(filled) < orders.height
 

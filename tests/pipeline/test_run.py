@@ -8,10 +8,10 @@ from polars.testing import assert_frame_equal
 
 from resgat.data import InputError, MarketData
 from resgat.models import linear
-from resgat.pipeline import Config, run, stages
+from resgat.pipeline import run, stages
 from resgat.pipeline.cache import Cache
 from tests.build import save
-from tests.pipeline.small import small_run
+from tests.pipeline.small import SMALL, small_run
 
 pytestmark = pytest.mark.usefixtures("_no_pdf")
 
@@ -141,7 +141,7 @@ def test_tuning_uses_its_best_variant_and_counts_them(tuning, tried):
     trials = result.tables["tuning"]
     assert trials.height == result.metrics["models"]["ridge"]["variants_tried"] == tried
     best = trials.filter("chosen")
-    assert best["rank_ic"].item() == trials["rank_ic"].max()
+    assert best["annual_excess"].item() == trials["annual_excess"].max() > trials["annual_excess"].min()
     assert_frame_equal(result.scores, small_run(ridge=json.loads(best["settings"].item())).scores)
 
 
@@ -215,7 +215,7 @@ def test_the_scores_that_rl_learns_from_are_out_of_sample():
 
     class Spy:
         def fit(self, train, valid):
-            self.last_label = train.day[-1] + Config().label.reach
+            self.last_label = train.day[-1] + 1 + max(SMALL["label"]["horizons"])
 
         def predict(self, samples):
             gaps.append((samples.day[0], samples.day[0] - self.last_label))
@@ -230,3 +230,18 @@ def test_a_draw_keeps_the_warning_about_survivors(market, tmp_path):
     result = small_run(save(MarketData(market.bars, members), tmp_path / "data"), draw_sectors=["sector 0-0"])
     about = (result.folder / "run.json").read_text()
     assert "1 members have no bars" in about and "No members.csv" not in about
+
+
+def test_labels_use_the_fill_price():
+    vwap, opening = (small_run(trading={"fill": fill}).scores for fill in ("vwap", "open"))
+    assert_frame_equal(small_run(trading={"fill": "open"}, label={"price": "vwap"}).scores, vwap)
+    assert not vwap.equals(opening)
+
+
+def test_capacity_is_what_a_run_of_that_size_earns():
+    small, large = (
+        small_run(allocators=["optimizer"], trading={"capital": capital, "capacity_sizes": [1e9]})
+        for capital in (1e6, 1e9)
+    )
+    row, figures = small.tables["capacity"].row(-1, named=True), large.metrics["portfolios"]["ridge/optimizer"]
+    assert (row["annual_excess"], row["turnover"]) == (figures["annual_excess"], figures["turnover"])

@@ -45,7 +45,7 @@ def test_features_written_by_blocks_are_those_computed_at_once(panel, tmp_path, 
 
 def test_features_kept_on_the_device_and_days_in_batches_give_the_same_scores(panel):
     features = preprocess(compute_features(panel, FactorSettings(sets=[], formulas=FORMULAS)), panel, [Normalise()])
-    dataset, scores = Dataset(panel, features, training_labels(panel, features, LabelSettings())), []
+    dataset, scores = Dataset(panel, features, training_labels(panel, features, LabelSettings(price="open"))), []
     for resident in (False, True):
         predictor = MODELS["resgat"].build(NetworkSettings(epochs=1, loss="ic", device="cpu"), 3, 0)
         predictor.resident = resident

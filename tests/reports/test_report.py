@@ -38,11 +38,12 @@ def test_every_page_on_a_simulated_market_says_so_and_the_figures_are_the_metric
     for key, spec in {
         "annual_excess": "z.1%",
         "information_ratio": "z.2f",
-        "max_drawdown": ".1%",
+        "excess_drawdown": ".1%",
         "turnover": ".1%",
     }.items():
         low, high = headline["intervals"][key]
         assert f"{headline[key]:{spec}} 95%: {low:{spec}} to {high:{spec}}" in pages[0]
+    assert f"{headline['monthly_win_rate']:.0%}" in pages[0] and "Simulated index" in pages[0]
     assert "never picked on results" in pages[0] and "Contents" in pages[1]
     assert "What the edges add" in text and "cannot be traded" not in text
     about = json.loads((full.folder / "run.json").read_bytes())
@@ -57,6 +58,28 @@ def test_it_has_bookmarks_vector_charts_and_the_files_that_they_name(full):
     sources = re.findall(r"Data: (\w+\.(?:parquet|json))", " ".join(pages_of(full.folder / "report.pdf")))
     assert {"attention.parquet", "branches.parquet", "decay.parquet", "exposures.parquet"} < set(sources)
     assert all((full.folder / name).is_file() for name in sources)
+
+
+def test_figures_that_the_report_works_out_are_tables_too(full):
+    text, tables = " ".join(pages_of(full.folder / "report.pdf")), full.tables
+    shown = {
+        "pairs": ("annual", "z.1%"),
+        "ic_years": ("rank_ic", "z.3f"),
+        "capacity": ("annual_excess", "z.1%"),
+        "branch_means": ("own_ic", "z.3f"),
+    }
+    for name, (column, spec) in shown.items():
+        rows = tables[name].head(1) if name in ("capacity", "branch_means") else tables[name]
+        assert all(format(value, spec) in text for value in rows[column]), name
+    assert all(f"{value:z.1%}" in text for value in tables["decile_years"].filter(model="resgat")["net"])
+    assert all(f"{value:z.2f}" in text for value in tables["exposure_means"].filter(kind="style")["mean"])
+
+
+def test_the_index_is_named_from_the_data(market, tmp_path):
+    benchmark = market.benchmark.with_columns(symbol=pl.lit("000905.SH"))
+    result = small_run(save(replace(market, benchmark=benchmark), tmp_path / "data"), costs={"impact": 0})
+    page = pages_of(result.folder / "report.pdf")[0]
+    assert "CSI 500" in page and "leave out market impact" in page
 
 
 def test_an_untradable_protocol_says_so_and_users_text_stays_text(market, tmp_path):
@@ -83,14 +106,12 @@ def test_an_untradable_protocol_says_so_and_users_text_stays_text(market, tmp_pa
 @pytest.mark.parametrize(
     ("ic", "growth", "sentence"),
     [
-        (0.05, 0.002, "ResGAT beats ridge beyond chance."),
-        (0.05, 0.0, "beats ridge in Rank IC, but does not beat ridge in return"),
-        (0.0, 0.002, "does not beat ridge in Rank IC"),
-        (0.0001, 0.0, "ResGAT does not beat ridge beyond chance."),
-        (-0.05, -0.002, "ResGAT does not beat ridge. "),
+        (-0.05, 0.002, "ResGAT beats ridge beyond chance."),
+        (0.05, 0.00001, "ResGAT does not beat ridge beyond chance."),
+        (0.05, -0.002, "ResGAT does not beat ridge. "),
     ],
 )
-def test_page_one_judges_resgat_against_ridge(full, copy, ic, growth, sentence):
+def test_page_one_judges_resgat_against_ridge_by_return(full, copy, ic, growth, sentence):
     """ResGAT is made ridge plus a known lead and some noise."""
     ridge, nav = full.tables["ic"].filter(model="ridge").drop_nulls(), full.nav.filter(portfolio="ridge/optimizer")
     noise = np.random.default_rng(0).normal(size=nav.height)
@@ -121,7 +142,8 @@ def test_page_one_says_what_cannot_be_told_from_zero(copy, interval, sentences):
     metrics["models"]["resgat"]["rank_ic_interval"] = interval
     (copy / "metrics.json").write_text(json.dumps(metrics), encoding="utf-8")
     page = first_page(copy)
-    assert all(sentence in page for sentence in [*sentences, "RL lost to", "top by 12.3%", "leave out market impact"])
+    assert all(sentence in page for sentence in [*sentences, "RL lost to", "top by 12.3%"])
+    assert "leave out market impact" not in page
 
 
 def test_bare_us_bars_run_and_say_what_they_lack(market, tmp_path):
