@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-STAGES := data factors models backtest allocation reports pipeline
+STAGES := core data factors models backtest allocation reports pipeline
 
 # make would otherwise read a $ in a path, and the shell the rest.
 export RESGAT_MAKE_DATA := $(value DATA)
@@ -10,7 +10,7 @@ export RESGAT_MAKE_HOLDINGS := $(value HOLDINGS)
 export RESGAT_MAKE_DATE := $(value DATE)
 unexport DATA CONFIG OUT HOLDINGS DATE
 
-.PHONY: backtest nightly test setup lint bench docs wheel pins
+.PHONY: backtest nightly test setup lint bench docs translations wheel pins
 
 backtest: setup
 	@$(BIN)/resgat backtest $${RESGAT_MAKE_CONFIG:+"$$RESGAT_MAKE_CONFIG"} $${RESGAT_MAKE_DATA:+--data "$$RESGAT_MAKE_DATA"}
@@ -46,6 +46,13 @@ bench: setup
 
 docs: setup
 	$(BIN)/python -m resgat.pipeline.reference docs/config.md
+
+# Bring the Chinese catalogue up to date with the code. New entries are left empty, to be filled in.
+translations: setup
+	@mkdir -p build
+	$(BIN)/pybabel -q extract --no-location --sort-output -k tr -k message -o build/resgat.pot core reports
+	$(BIN)/pybabel -q update --no-fuzzy-matching --ignore-obsolete --ignore-pot-creation-date --no-wrap -l zh \
+		-i build/resgat.pot -o reports/render/zh.po
 
 # Build the wheel, and use it from a new environment outside the checkout.
 wheel: setup

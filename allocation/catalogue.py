@@ -1,20 +1,16 @@
-"""Every shipped allocator by name, which is also the name of its config section."""
-
-from collections.abc import Callable
-from typing import Any
+"""Every shipped allocator by name. A new one is a row of ALLOCATORS, which also gives it a config section."""
 
 from resgat.allocation.optimizer import Optimizer
+from resgat.allocation.rl.allocator import Reinforcement
 from resgat.allocation.rules import Buffer, Dropout, Equal, LongShort, Top
-from resgat.backtest.loop import Allocator
-from resgat.backtest.tape import Venue
+from resgat.backtest.allocator import Allocator
 
-RL = "rl"
-"""It starts from one of the others and needs earlier scores, so the pipeline builds it apart."""
-ALLOCATORS: dict[str, Callable[[Venue, Any], Allocator]] = {
-    "equal": Equal,
+ALLOCATORS: dict[str, type[Allocator]] = {
     "top": Top,
     "buffer": Buffer,
     "dropout": Dropout,
     "long_short": LongShort,
+    "equal": Equal,
     "optimizer": Optimizer,
+    "rl": Reinforcement,
 }

@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from resgat.backtest.risk import MAX_MOVE, Risk
-from resgat.data.state import ByStock
+from resgat.core.state import ByStock
 
 HORIZONS = np.array([1.0, 2, 5, 10, 20, 40, 80, 250])
 SURVIVAL = 1 - 1 / HORIZONS

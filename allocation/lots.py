@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from resgat.allocation.solver import TOLERANCE, Solution, Stocks, best_trade
-from resgat.data.arrays import kernel, lean
+from resgat.core.kernels import kernel, lean
 
 FIRST_PRICE_STEP, DOUBLINGS, HALVINGS = 1e-5, 40, 12
 

@@ -8,19 +8,18 @@ from pydantic import Field
 from resgat.allocation.forecast import HORIZONS, Forecast
 from resgat.allocation.lots import Lots, round_to_lots
 from resgat.allocation.solver import SALES_PRICE_CAP, TOLERANCE, Problem, Solution, Stocks, solve
+from resgat.backtest.account import Positions
+from resgat.backtest.allocator import Allocator, AllocatorSettings, Close
 from resgat.backtest.ledger import at_limits, impact_costs
-from resgat.backtest.loop import Account, Allocator
-from resgat.backtest.risk import STYLES, Risk
-from resgat.backtest.tape import Venue
-from resgat.data.arrays import centred_ranks
-from resgat.data.settings import Settings
+from resgat.backtest.risk import STYLES
+from resgat.core.arrays import centred_ranks
 
 TRADING_DAYS = 250
 MIN_HOLDING_DAYS, TURNOVER_MEMORY_DAYS = 5, 120
 OUTCOMES = ["solved", "turnover_lifted", "bounds_missed", "held"]
 
 
-class OptimizerSettings(Settings):
+class OptimizerSettings(AllocatorSettings):
     horizon: int = Field(20, ge=1, le=250)
     """The most days of return that a trade is credited with. It is fewer where the account holds for less long."""
     risk_aversion: float = Field(2.0, gt=0)
@@ -53,64 +52,64 @@ class OptimizerState:
 
 
 class Optimizer(Allocator):
-    def __init__(self, venue: Venue, settings: OptimizerSettings) -> None:
-        self.venue, self.settings = venue, settings
-        self.state = OptimizerState(Forecast.empty(len(venue.panel.symbols)))
+    Settings = OptimizerSettings
+    settings: OptimizerSettings
+    state: OptimizerState
+
+    def new_state(self, stocks: int) -> OptimizerState:
+        return OptimizerState(Forecast.empty(stocks))
 
     @property
     def outcomes(self) -> dict[str, int]:
         return self.state.outcomes
 
-    def observe(self, day: int) -> None:
-        tape, today, members = self.venue.tape, day - self.venue.days.start, self.venue.risk.members(day)
-        price = tape.price[today, members]
-        blocked = np.logical_or(*at_limits(price, tape.upper[today, members], tape.lower[today, members]))
-        since_fill = np.where(blocked, np.nan, tape.close[today, members] / price - 1)
-        since_close = self.venue.panel.returns[day, members]
-        self.state.forecast.learn(members, since_close, since_fill, self.settings.half_life_days)
+    def observe(self, close: Close) -> None:
+        quotes, members = close.quotes, close.members
+        price = quotes.price[members]
+        blocked = np.logical_or(*at_limits(price, quotes.upper[members], quotes.lower[members]))
+        since_fill = np.where(blocked, np.nan, quotes.close[members] / price - 1)
+        self.state.forecast.learn(members, close.panel.returns[-1, members], since_fill, self.settings.half_life_days)
         self.state.replaced *= 1 - 1 / TURNOVER_MEMORY_DAYS
 
-    def step(self, day: int, scores: np.ndarray, account: Account) -> np.ndarray:
-        settings, state, targets = self.settings, self.state, np.zeros(len(scores))
-        if account.value <= 0:
+    def step(self, close: Close, positions: Positions) -> np.ndarray:
+        settings, state, targets = self.settings, self.state, np.zeros(len(close.scores))
+        if positions.value <= 0:
             return targets
-        members, risk = self.venue.risk.members(day), self.venue.risk.on(day)
-        ranks = centred_ranks(scores[members]) * np.sqrt(12)
+        members, risk = close.members, close.risk
+        ranks = centred_ranks(close.scores[members]) * np.sqrt(12)
         signal = np.nan_to_num(ranks)
         curve = state.forecast.expected_returns(members, signal, risk, settings.prior_ic, settings.prior_days)
         state.forecast.follow(members, signal, risk)
         horizon = min(settings.horizon, max(1 / max(state.replaced, TOLERANCE), MIN_HOLDING_DAYS))
 
-        problem = self._problem(day, members, risk, np.interp(horizon, HORIZONS, curve) * ranks, horizon, account)
+        problem = self._problem(close, np.interp(horizon, HORIZONS, curve) * ranks, horizon, positions)
         stocks, solution = problem.stocks, solve(problem)
         state.outcomes[_outcome(problem, solution)] += 1
-        lots = self._lots(day - self.venue.days.start, members, account)
-        weights = round_to_lots(stocks, solution, lots) if solution.converged else stocks.held
+        weights = round_to_lots(stocks, solution, _lots(close, positions)) if solution.converged else stocks.held
         targets[members] = np.where(weights > TOLERANCE, weights, 0.0)
 
         sold, active = (np.maximum(stocks.held - other, 0.0).sum() for other in (weights, stocks.benchmark))
         state.replaced += sold / max(active, sold, TOLERANCE) / TURNOVER_MEMORY_DAYS
         return targets
 
-    def _problem(
-        self, day: int, members: np.ndarray, risk: Risk, expected: np.ndarray, horizon: float, account: Account
-    ) -> Problem:
+    def _problem(self, close: Close, expected: np.ndarray, horizon: float, positions: Positions) -> Problem:
         """`expected` is missing for a member without a score."""
-        settings, tape, terms, today = self.settings, self.venue.tape, self.venue.terms, day - self.venue.days.start
-        held, benchmark = account.weights[members], self.venue.risk.benchmark(day)
-        amount = tape.volume[today, members] * tape.close[today, members]
-        most = terms.volume_share * amount / account.value if terms.volume_share else np.ones(len(members))
-        most = np.where(self.venue.panel.traded[day, members], most, 0.0)
+        settings, quotes, terms, members, risk = self.settings, close.quotes, close.terms, close.members, close.risk
+        held, benchmark = positions.weights[members], close.benchmark
+        amount = quotes.volume[members] * quotes.close[members]
+        most = terms.volume_share * amount / positions.value if terms.volume_share else np.ones(len(members))
+        most = np.where(close.panel.traded[-1, members], most, 0.0)
         lowest = np.maximum(held - most, 0.0)
         ceiling = benchmark + np.where(np.isnan(expected), 0.0, settings.max_active_weight)
         highest = np.maximum(np.minimum(ceiling, held + most), lowest)
 
-        impact = impact_costs(tape.volatility[today, members], amount, terms.impact, account.value)
-        buying = terms.commission + terms.slippage + tape.transfer_fee[today]
-        costs = (settings.cost_multiple * cost for cost in (impact, buying, buying + tape.duty[today]))
-        leaving = account.weights.copy()
+        impact = impact_costs(quotes.volatility[members], amount, terms.impact, positions.value)
+        buying = terms.commission + terms.slippage + float(quotes.transfer_fee)
+        multiple = settings.cost_multiple
+        costs = multiple * impact, multiple * buying, multiple * (buying + float(quotes.duty))
+        leaving = positions.weights.copy()
         leaving[members] = 0.0
-        stuck, sold = leaving[account.halted & (leaving > 0)].sum(), leaving[~account.halted & (leaving > 0)].sum()
+        stuck, sold = leaving[positions.halted & (leaving > 0)].sum(), leaving[~positions.halted & (leaving > 0)].sum()
         max_exposure = np.full(len(risk.covariance_root), settings.max_industry)
         max_exposure[: len(STYLES)] = settings.max_style
         return Problem(
@@ -123,11 +122,13 @@ class Optimizer(Allocator):
             max_tracking_error=settings.max_tracking_error / TRADING_DAYS**0.5,
         )
 
-    def _lots(self, today: int, members: np.ndarray, account: Account) -> Lots:
-        tape, terms = self.venue.tape, self.venue.terms
-        share = tape.close[today, members] / account.value * terms.whole_lots
-        smallest, step = tape.min_lot[members] * share, tape.lot_step[members] * share
-        return Lots(smallest, step, terms.commission, terms.min_commission / account.value)
+
+def _lots(close: Close, positions: Positions) -> Lots:
+    quotes, terms, members = close.quotes, close.terms, close.members
+    in_lots = terms.whole_lots & ~quotes.is_adjusted[members]
+    share = np.where(in_lots, quotes.close[members] / positions.value, 0.0)
+    smallest, step = quotes.min_lot[members] * share, quotes.lot_step[members] * share
+    return Lots(smallest, step, terms.commission, terms.min_commission / positions.value)
 
 
 def _outcome(problem: Problem, solution: Solution) -> str:

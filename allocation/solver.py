@@ -17,7 +17,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from resgat.backtest.risk import Risk
-from resgat.data.arrays import kernel, lean
+from resgat.core.kernels import kernel, lean
 
 TOLERANCE = 1e-9
 """On each constraint, as a weight."""

@@ -1,3 +1,3 @@
-from .loop import Account as Account
-from .loop import Allocator as Allocator
+from .account import Positions as Positions
+from .allocator import Allocator as Allocator
 from .portfolio import Portfolio as Portfolio

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from resgat.backtest import ledger, statistics
-from resgat.backtest.benchmarks import index_returns
+from resgat.backtest.benchmarks import index_returns, universe_returns
 from resgat.backtest.portfolio import Portfolio
 from resgat.backtest.statistics import annual_mean, interval, periods_a_year
 
@@ -18,19 +18,30 @@ def turnover(portfolio: Portfolio) -> np.ndarray:
 
 
 def summary(portfolio: Portfolio, universe: np.ndarray) -> dict[str, Any]:
-    periods, index = periods_a_year(portfolio.venue.dates), index_returns(portfolio.venue)
+    periods, index = periods_a_year(portfolio.exchange.dates), index_returns(portfolio.exchange)
     return statistics.performance(portfolio.returns, universe, periods) | {
         "gross_annual_excess": float(annual_mean(portfolio.gross_returns - universe, periods)),
         "annual_excess_over_index": float(annual_mean(portfolio.returns - index, periods)),
-        "monthly_win_rate": statistics.monthly_win_rate(portfolio.venue.dates, portfolio.returns, universe),
+        "monthly_win_rate": statistics.monthly_win_rate(portfolio.exchange.dates, portfolio.returns, universe),
         "turnover": float(turnover(portfolio).mean()),
         "exposure": float(portfolio.share_of_value(portfolio.track.value - portfolio.track.cash).mean()),
         "blocked_orders": dict(zip(ledger.REASONS, portfolio.track.blocked.sum(axis=0).tolist(), strict=True)),
     }
 
 
+def brief(portfolio: Portfolio) -> dict[str, float]:
+    """The figures by which variants of a portfolio are compared."""
+    figures = summary(portfolio, universe_returns(portfolio.exchange))
+    return {key: figures[key] for key in ("annual_return", "annual_excess", "information_ratio", "turnover")}
+
+
+def annual_excess(portfolio: Portfolio) -> float:
+    exchange = portfolio.exchange
+    return float(annual_mean(portfolio.returns - universe_returns(exchange), periods_a_year(exchange.dates)))
+
+
 def intervals(portfolio: Portfolio, universe: np.ndarray) -> dict[str, list[float]]:
-    periods, excess = periods_a_year(portfolio.venue.dates), portfolio.returns - universe
+    periods, excess = periods_a_year(portfolio.exchange.dates), portfolio.returns - universe
     measures = {
         "annual_return": (portfolio.returns, statistics.annual_return),
         "sharpe": (portfolio.returns, statistics.sharpe),
@@ -45,9 +56,9 @@ def intervals(portfolio: Portfolio, universe: np.ndarray) -> dict[str, list[floa
     }
 
 
-def bridge(portfolio: Portfolio, universe: np.ndarray) -> dict[str, float]:
+def cost_attribution(portfolio: Portfolio, universe: np.ndarray) -> dict[str, float]:
     """Annual excess return from the same targets without frictions, each friction's effect, and their sum: `net`."""
-    ideal = replace(portfolio, venue=portfolio.venue.frictionless()).returns
+    ideal = replace(portfolio, exchange=portfolio.exchange.frictionless()).returns
     paid = dict(zip(ledger.COSTS, portfolio.track.costs.T, strict=True))
     parts = {
         "gross": ideal - universe,
@@ -55,7 +66,7 @@ def bridge(portfolio: Portfolio, universe: np.ndarray) -> dict[str, float]:
         **{kind: -portfolio.share_of_value(amounts) for kind, amounts in paid.items()},
         "net": portfolio.returns - universe,
     }
-    return {name: float(annual_mean(daily, periods_a_year(portfolio.venue.dates))) for name, daily in parts.items()}
+    return {name: float(annual_mean(daily, periods_a_year(portfolio.exchange.dates))) for name, daily in parts.items()}
 
 
 def break_even_bp(portfolio: Portfolio, universe: np.ndarray) -> float:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from resgat.backtest.tape import HALF_CENT, Tape, Terms
-from resgat.data.arrays import kernel, lean
+from resgat.backtest.exchange import HALF_CENT, Quotes, Terms
+from resgat.core.kernels import kernel, lean
 
 REASONS = ["suspended", "limit_up", "limit_down", "volume", "cash"]
 FILLED, SUSPENDED, LIMIT_UP, LIMIT_DOWN, VOLUME, CASH = range(-1, 5)
@@ -62,7 +62,7 @@ def position_values(shares: np.ndarray, close: np.ndarray, written_down: np.ndar
 
 
 @lean
-def _involve(shares: np.ndarray, wishes: np.ndarray, stocks: np.ndarray) -> int:
+def _list_active(shares: np.ndarray, wishes: np.ndarray, stocks: np.ndarray) -> int:
     count = 0
     for i in range(len(shares)):
         stocks[count] = i  # Without a branch, which the processor could not predict.
@@ -71,57 +71,68 @@ def _involve(shares: np.ndarray, wishes: np.ndarray, stocks: np.ndarray) -> int:
 
 
 @kernel
-def net_value(tape: Tape, day: int, book: Book) -> float:
-    return value_within(tape, day, book, np.arange(len(book.shares), dtype=np.uint32))
+def net_value(quotes: Quotes, day: int, book: Book) -> float:
+    return value_within(quotes, day, book, np.arange(len(book.shares), dtype=np.uint32))
 
 
 @lean
-def value_within(tape: Tape, day: int, book: Book, stocks: np.ndarray) -> float:
+def value_within(quotes: Quotes, day: int, book: Book, stocks: np.ndarray) -> float:
     """The net value, given `stocks` that include all those held."""
-    held, shares, close, written_down = 0.0, book.shares, tape.close[day], tape.written_down[day]
+    held, shares, close, written_down = 0.0, book.shares, quotes.close[day], quotes.written_down[day]
     for i in stocks:
         held += position_values(shares[i], close[i], written_down[i])
     return book.cash[BALANCE] - book.cash[OWED] + held
 
 
 @lean
-def _to_lots(order: float, held: float, minimum: float, step: float, whole_lots: bool) -> float:
+def _to_lots(quotes: Quotes, terms: Terms, day: int, i: int, order: float, held: float) -> float:
     """Round an order towards 0. One that closes the position goes whole, odd shares included."""
     if order == -held:
         return order
-    size = np.floor((abs(order) + SHARE_NOISE) / step) * step if whole_lots else abs(order)
-    return np.copysign(size, order) if size >= (minimum if whole_lots else SHARE_NOISE) else 0.0
+    size, minimum = abs(order), SHARE_NOISE
+    if _in_lots(quotes, terms, day, i):
+        size, minimum = np.floor((size + SHARE_NOISE) / quotes.lot_step[i]) * quotes.lot_step[i], quotes.min_lot[i]
+    return np.copysign(size, order) if size >= minimum else 0.0
+
+
+@lean
+def _in_lots(quotes: Quotes, terms: Terms, day: int, i: int) -> bool:
+    return terms.whole_lots and not quotes.is_adjusted[day, i]
 
 
 @kernel
-def size_orders(tape: Tape, terms: Terms, day: int, book: Book, targets: np.ndarray, rebalance: bool) -> np.ndarray:
+def size_orders(quotes: Quotes, terms: Terms, day: int, book: Book, targets: np.ndarray, rebalance: bool) -> np.ndarray:
     """Orders in shares, on this day's close. Between rebalances only exits are sent, until they fill."""
     orders = np.zeros(len(targets))
-    _size(tape, terms, day, book, targets, rebalance, np.arange(len(targets), dtype=np.uint32), orders)
+    _size(quotes, terms, day, book, targets, rebalance, np.arange(len(targets), dtype=np.uint32), orders)
     return orders
 
 
 @kernel
-def step(tape: Tape, terms: Terms, day: int, book: Book, orders: np.ndarray, journal: Journal) -> None:
+def step(quotes: Quotes, terms: Terms, day: int, book: Book, orders: np.ndarray, journal: Journal) -> None:
     """Live through one day with the orders sized on the close before it."""
     for i in range(len(orders)):
         journal.ordered[i] = orders[i]
-    _live(tape, terms, day, book, journal, journal.lists[0][: _involve(book.shares, orders, journal.lists[0])])
+    _trade_day(
+        quotes, terms, day, book, journal, journal.lists[0][: _list_active(book.shares, orders, journal.lists[0])]
+    )
 
 
 @lean
-def turn(tape: Tape, terms: Terms, day: int, book: Book, targets: np.ndarray, rebalance: bool, journal: Journal) -> int:
+def size_and_step(
+    quotes: Quotes, terms: Terms, day: int, book: Book, targets: np.ndarray, rebalance: bool, journal: Journal
+) -> int:
     """`size_orders` on the close before the day, and then `step`. Returns how many stocks were involved."""
-    stocks = journal.lists[0][: _involve(book.shares, targets, journal.lists[0])]
+    stocks = journal.lists[0][: _list_active(book.shares, targets, journal.lists[0])]
     journal.ordered[:] = 0.0
-    _size(tape, terms, day - 1, book, targets, rebalance, stocks, journal.ordered)
-    _live(tape, terms, day, book, journal, stocks)
+    _size(quotes, terms, day - 1, book, targets, rebalance, stocks, journal.ordered)
+    _trade_day(quotes, terms, day, book, journal, stocks)
     return len(stocks)
 
 
 @lean
 def _size(
-    tape: Tape,
+    quotes: Quotes,
     terms: Terms,
     day: int,
     book: Book,
@@ -130,63 +141,71 @@ def _size(
     stocks: np.ndarray,
     orders: np.ndarray,
 ) -> None:
-    shares, close, member, minimum, step = book.shares, tape.close[day], tape.member[day], tape.min_lot, tape.lot_step
-    value = max(value_within(tape, day, book, stocks), 0.0)
+    shares, close, member = book.shares, quotes.close[day], quotes.member[day]
+    value = max(value_within(quotes, day, book, stocks), 0.0)
     for i in stocks:
         if targets[i] == 0 or not member[i]:
             orders[i] -= shares[i]
         elif rebalance:
             order = targets[i] * value / close[i] - shares[i]
-            orders[i] = _to_lots(order, shares[i], minimum[i], step[i], terms.whole_lots)
+            orders[i] = _to_lots(quotes, terms, day, i, order, shares[i])
 
 
 @lean
-def _live(tape: Tape, terms: Terms, day: int, book: Book, journal: Journal, stocks: np.ndarray) -> None:
+def _trade_day(quotes: Quotes, terms: Terms, day: int, book: Book, journal: Journal, stocks: np.ndarray) -> None:
     journal.filled[:], journal.fees[:], journal.fraction[:], journal.costs[:] = 0.0, 0.0, 0.0, 0.0
     journal.tax[:], journal.reason[:] = 0.0, FILLED
-    credit = terms.credit * max(value_within(tape, day - 1, book, stocks), 0.0) if terms.credit else 0.0
-    _overnight(tape, terms, day, book, journal, stocks)
-    sales, purchases = _admit(tape, terms, day, book, journal, stocks)
-    _settle(tape, terms, day, book, journal, journal.lists[1][:sales])
-    _ration(tape, terms, day, book, journal, stocks, journal.lists[2][:purchases], credit)
-    _settle(tape, terms, day, book, journal, journal.lists[2][:purchases])
+    credit = terms.credit * max(value_within(quotes, day - 1, book, stocks), 0.0) if terms.credit else 0.0
+    _overnight(quotes, terms, day, book, journal, stocks)
+    sales, purchases = _match_orders(quotes, terms, day, book, journal, stocks)
+    _settle(quotes, terms, day, book, journal, journal.lists[1][:sales])
+    _cut_to_cash(quotes, terms, day, book, journal, stocks, journal.lists[2][:purchases], credit)
+    _settle(quotes, terms, day, book, journal, journal.lists[2][:purchases])
 
 
 @lean
-def _overnight(tape: Tape, terms: Terms, day: int, book: Book, journal: Journal, stocks: np.ndarray) -> None:
+def _overnight(quotes: Quotes, terms: Terms, day: int, book: Book, journal: Journal, stocks: np.ndarray) -> None:
     """Pay for borrowed shares and cash, tax dividends, and restate holdings and orders that go ex rights."""
-    shares, cash, orders, rights, close = book.shares, book.cash, journal.ordered, tape.rights[day], tape.close[day - 1]
+    shares, cash, orders, split_ratio, close = (
+        book.shares,
+        book.cash,
+        journal.ordered,
+        quotes.split_ratio[day],
+        quotes.close[day - 1],
+    )
     borrowed, years_held = 0.0, book.years_held
     for i in stocks:
-        years_held[i] += tape.years[day]
+        years_held[i] += quotes.years[day]
         if shares[i] < 0:
             borrowed -= shares[i] * close[i]
-        if rights[i] != 1 and (shares[i] or orders[i]):
-            closing, exact = orders[i] == -shares[i], shares[i] * rights[i]
-            taxed = max(exact, 0.0) * dividend_yield(close[i], rights[i]) * _tax_rate(terms, years_held[i])
-            shares[i] = np.floor(exact - taxed + SHARE_NOISE) if terms.whole_lots else exact - taxed
-            journal.fraction[i], journal.tax[i] = max(exact - shares[i], 0.0), taxed * close[i] / rights[i]
+        if split_ratio[i] != 1 and (shares[i] or orders[i]):
+            closing, exact = orders[i] == -shares[i], shares[i] * split_ratio[i]
+            taxed = max(exact, 0.0) * dividend_yield(close[i], split_ratio[i]) * _tax_rate(terms, years_held[i])
+            shares[i] = np.floor(exact - taxed + SHARE_NOISE) if _in_lots(quotes, terms, day, i) else exact - taxed
+            journal.fraction[i], journal.tax[i] = max(exact - shares[i], 0.0), taxed * close[i] / split_ratio[i]
             journal.costs[DIVIDEND_TAX] += journal.tax[i]
-            cash[BALANCE] += max(journal.fraction[i] - taxed, 0.0) * close[i] / rights[i]
-            order = -shares[i] if closing else orders[i] * rights[i]
+            cash[BALANCE] += max(journal.fraction[i] - taxed, 0.0) * close[i] / split_ratio[i]
+            order = -shares[i] if closing else orders[i] * split_ratio[i]
             order = max(order, -shares[i]) if exact >= -order > 0 else order
-            orders[i] = _to_lots(order, shares[i], tape.min_lot[i], tape.lot_step[i], terms.whole_lots)
+            orders[i] = _to_lots(quotes, terms, day, i, order, shares[i])
     loan = max(cash[OWED] - cash[BALANCE] + borrowed, 0.0) if terms.credit else 0.0  # Collateral repays nothing.
-    journal.costs[BORROWING] = (borrowed * terms.borrow + loan * terms.interest) * tape.years[day]
+    journal.costs[BORROWING] = (borrowed * terms.borrow + loan * terms.interest) * quotes.years[day]
     due = cash[OWED] + journal.costs[BORROWING]
     paid = min(due, cash[BALANCE])
     cash[BALANCE], cash[OWED] = cash[BALANCE] - paid, due - paid
 
 
 @lean
-def dividend_yield(close: float, rights: float) -> float:
+def dividend_yield(close: float, split_ratio: float) -> float:
     """The share of a holding's value that an ex-date pays in cash.
 
     Bars give one ratio for a split and a dividend together. Splits come in round steps, and the rest is the dividend.
     """
-    most = rights * close / max(close - rights * HALF_CENT, HALF_CENT)  # The ex-rights price was rounded to a cent.
+    most = (
+        split_ratio * close / max(close - split_ratio * HALF_CENT, HALF_CENT)
+    )  # The ex-rights price was rounded to a cent.
     split = np.floor(most / SPLIT_STEP) * SPLIT_STEP if most >= SMALLEST_SPLIT else 1.0
-    return max(1 - split / rights, 0.0)
+    return max(1 - split / split_ratio, 0.0)
 
 
 @lean
@@ -204,11 +223,13 @@ def at_limits(price: np.ndarray, upper: np.ndarray, lower: np.ndarray) -> tuple[
 
 
 @lean
-def _admit(tape: Tape, terms: Terms, day: int, book: Book, journal: Journal, stocks: np.ndarray) -> tuple[int, int]:
+def _match_orders(
+    quotes: Quotes, terms: Terms, day: int, book: Book, journal: Journal, stocks: np.ndarray
+) -> tuple[int, int]:
     """Write what the market would take as `filled`. List and count the stocks to sell and those to buy."""
     orders, filled, reason, shares = journal.ordered, journal.filled, journal.reason, book.shares
-    price, volume, rights = tape.price[day], tape.volume[day - 1], tape.rights[day]
-    upper, lower = tape.upper[day], tape.lower[day]
+    price, volume, split_ratio = quotes.price[day], quotes.volume[day - 1], quotes.split_ratio[day]
+    upper, lower = quotes.upper[day], quotes.lower[day]
     to_sell, to_buy, sales, purchases = journal.lists[1], journal.lists[2], 0, 0
     for i in stocks:
         order = orders[i]
@@ -221,12 +242,9 @@ def _admit(tape: Tape, terms: Terms, day: int, book: Book, journal: Journal, sto
             reason[i] = LIMIT_UP
         elif order < 0 and at_lower:
             reason[i] = LIMIT_DOWN
-        elif terms.volume_share and abs(order) > terms.volume_share * volume[i] * rights[i] + SHARE_NOISE:
-            most = np.copysign(terms.volume_share * volume[i] * rights[i], order)
-            filled[i], reason[i] = (
-                _to_lots(most, shares[i], tape.min_lot[i], tape.lot_step[i], terms.whole_lots),
-                VOLUME,
-            )
+        elif terms.volume_share and abs(order) > terms.volume_share * volume[i] * split_ratio[i] + SHARE_NOISE:
+            most = np.copysign(terms.volume_share * volume[i] * split_ratio[i], order)
+            filled[i], reason[i] = _to_lots(quotes, terms, day, i, most, shares[i]), VOLUME
         else:
             filled[i] = order
         to_sell[sales] = to_buy[purchases] = i
@@ -235,21 +253,23 @@ def _admit(tape: Tape, terms: Terms, day: int, book: Book, journal: Journal, sto
 
 
 @lean
-def _quote(tape: Tape, terms: Terms, day: int, i: int, size: float) -> tuple[float, float, float, float, float]:
+def _price_fill(
+    quotes: Quotes, terms: Terms, day: int, i: int, size: float
+) -> tuple[float, float, float, float, float]:
     """The cash that a fill takes, the price paid, the impact within that, the commission and the duties."""
-    market, impact = tape.price[day, i], 0.0
-    if terms.impact and tape.volume[day - 1, i]:
-        volume = tape.volume[day - 1, i] * tape.rights[day, i]
-        impact = terms.impact * tape.volatility[day - 1, i] * np.sqrt(abs(size) / volume)
+    market, impact = quotes.price[day, i], 0.0
+    if terms.impact and quotes.volume[day - 1, i]:
+        volume = quotes.volume[day - 1, i] * quotes.split_ratio[day, i]
+        impact = terms.impact * quotes.volatility[day - 1, i] * np.sqrt(abs(size) / volume)
     move = terms.slippage + impact
     price = market * (1 + np.copysign(min(move, MAX_PRICE_MOVE), size))
-    if size > 0 and price > tape.upper[day, i]:
-        price = tape.upper[day, i]
-    elif size < 0 and price < tape.lower[day, i]:
-        price = tape.lower[day, i]
+    if size > 0 and price > quotes.upper[day, i]:
+        price = quotes.upper[day, i]
+    elif size < 0 and price < quotes.lower[day, i]:
+        price = quotes.lower[day, i]
     value = abs(size) * price
     commission = max(value * terms.commission, terms.min_commission) if size else 0.0
-    duty = value * (tape.transfer_fee[day] + (tape.duty[day] if size < 0 else 0.0))
+    duty = value * (quotes.transfer_fee[day] + (quotes.duty[day] if size < 0 else 0.0))
     return (
         size * price + commission + duty,
         price,
@@ -260,21 +280,21 @@ def _quote(tape: Tape, terms: Terms, day: int, i: int, size: float) -> tuple[flo
 
 
 def impact_costs(volatility: np.ndarray, amount: np.ndarray, impact: float, value: float) -> np.ndarray:
-    """The k for which trading a weight x costs an account of this value k x^1.5 in impact, as `_quote` charges it."""
+    """The k for which trading a weight x costs an account of this value k x^1.5 in impact, as a fill is charged."""
     return impact * volatility * np.sqrt(value / np.where(amount > 0, amount, np.inf))
 
 
 @lean
-def _outlay(tape: Tape, terms: Terms, day: int, stocks: np.ndarray, shares: np.ndarray) -> float:
+def _outlay(quotes: Quotes, terms: Terms, day: int, stocks: np.ndarray, shares: np.ndarray) -> float:
     total = 0.0
     for n in range(len(stocks)):
-        total += _quote(tape, terms, day, stocks[n], shares[n])[0]
+        total += _price_fill(quotes, terms, day, stocks[n], shares[n])[0]
     return total
 
 
 @lean
-def _ration(
-    tape: Tape,
+def _cut_to_cash(
+    quotes: Quotes,
     terms: Terms,
     day: int,
     book: Book,
@@ -289,16 +309,16 @@ def _ration(
     collateral, covering = 0.0, False
     for i in involved:
         if shares[i] < 0:
-            price = tape.close[day - 1, i] if np.isnan(tape.price[day, i]) else tape.price[day, i]
+            price = quotes.close[day - 1, i] if np.isnan(quotes.price[day, i]) else quotes.price[day, i]
             collateral -= min(shares[i] + max(filled[i], 0.0), 0.0) * price
     for n, i in enumerate(stocks):
         wanted[n], covers[n] = filled[i], min(filled[i], max(-shares[i], 0.0))
         covering |= shares[i] < 0
-    owed = _outlay(tape, terms, day, stocks, covers) if covering else 0.0
+    owed = _outlay(quotes, terms, day, stocks, covers) if covering else 0.0
     if covering and owed > budget:
-        _afford(tape, terms, day, stocks, shares, nothing, covers, 0.0, budget, granted)
+        _afford(quotes, terms, day, stocks, shares, nothing, covers, 0.0, budget, granted)
     else:
-        _afford(tape, terms, day, stocks, shares, covers, wanted, owed, budget - collateral, granted)
+        _afford(quotes, terms, day, stocks, shares, covers, wanted, owed, budget - collateral, granted)
     for n, i in enumerate(stocks):
         if granted[n] < wanted[n]:
             filled[i], journal.reason[i] = granted[n], CASH
@@ -306,7 +326,7 @@ def _ration(
 
 @lean
 def _afford(
-    tape: Tape,
+    quotes: Quotes,
     terms: Terms,
     day: int,
     stocks: np.ndarray,
@@ -318,7 +338,7 @@ def _afford(
     granted: np.ndarray,
 ) -> None:
     """Grant what fits the budget, between `least`, which costs `committed`, and `most`. All are cut in proportion."""
-    outlay, share, margin = _outlay(tape, terms, day, stocks, most), 1.0, 1e-12
+    outlay, share, margin = _outlay(quotes, terms, day, stocks, most), 1.0, 1e-12
     if outlay <= budget or committed >= budget:
         for n in range(len(stocks)):
             granted[n] = most[n] if outlay <= budget else least[n]
@@ -328,34 +348,34 @@ def _afford(
         margin *= 10  # Minimum commissions do not shrink with the order, so each round cuts a little deeper.
         for n, i in enumerate(stocks):
             cut = least[n] + share * (most[n] - least[n])
-            granted[n] = _to_lots(cut, held[i], tape.min_lot[i], tape.lot_step[i], terms.whole_lots)
-        outlay = _outlay(tape, terms, day, stocks, granted)
+            granted[n] = _to_lots(quotes, terms, day, i, cut, held[i])
+        outlay = _outlay(quotes, terms, day, stocks, granted)
     if terms.whole_lots:
-        _top_up(tape, terms, day, stocks, most, budget - outlay, granted)
+        _top_up(quotes, terms, day, stocks, most, budget - outlay, granted)
 
 
 @kernel
 def _top_up(
-    tape: Tape, terms: Terms, day: int, stocks: np.ndarray, most: np.ndarray, left: float, granted: np.ndarray
+    quotes: Quotes, terms: Terms, day: int, stocks: np.ndarray, most: np.ndarray, left: float, granted: np.ndarray
 ) -> None:
     """Rounding down to lots frees cash, and would otherwise cancel every order of a single lot."""
     short = np.empty(len(stocks))
     for n, i in enumerate(stocks):
-        short[n] = (granted[n] - most[n]) * tape.price[day, i]
+        short[n] = (granted[n] - most[n]) * quotes.price[day, i]
     for n in np.argsort(short, kind="mergesort"):
         i = stocks[n]
-        more = min(max(granted[n] + tape.lot_step[i], tape.min_lot[i]), most[n])
-        extra = _quote(tape, terms, day, i, more)[0] - _quote(tape, terms, day, i, granted[n])[0]
-        if extra <= left:
+        more = min(max(granted[n] + quotes.lot_step[i], quotes.min_lot[i]), most[n])
+        extra = _price_fill(quotes, terms, day, i, more)[0] - _price_fill(quotes, terms, day, i, granted[n])[0]
+        if extra <= left and _in_lots(quotes, terms, day, i):
             granted[n], left = more, left - extra
 
 
 @lean
-def _settle(tape: Tape, terms: Terms, day: int, book: Book, journal: Journal, stocks: np.ndarray) -> None:
-    shares, balance, market = book.shares, book.cash[BALANCE], tape.price[day]
+def _settle(quotes: Quotes, terms: Terms, day: int, book: Book, journal: Journal, stocks: np.ndarray) -> None:
+    shares, balance, market = book.shares, book.cash[BALANCE], quotes.price[day]
     filled, paid, fees, reason, costs = journal.filled, journal.price, journal.fees, journal.reason, journal.costs
     for i in stocks:
-        outlay, price, impact, commission, duty = _quote(tape, terms, day, i, filled[i])
+        outlay, price, impact, commission, duty = _price_fill(quotes, terms, day, i, filled[i])
         if filled[i] < 0 and outlay > balance:  # A sale too small to pay its own commission.
             filled[i], reason[i] = 0.0, CASH
             continue

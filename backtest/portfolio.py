@@ -8,8 +8,9 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from resgat.backtest import ledger
-from resgat.backtest.tape import Tape, Terms, Venue
-from resgat.data.arrays import kernel, previous
+from resgat.backtest.exchange import Exchange, Quotes, Terms
+from resgat.core.arrays import previous
+from resgat.core.kernels import kernel
 
 DETAILS = ["shares", "ordered", "filled", "price", "fees", "reason", "fraction", "tax"]
 
@@ -27,7 +28,7 @@ class Track(NamedTuple):
 
 @dataclass
 class Portfolio:
-    venue: Venue
+    exchange: Exchange
     targets: csr_array
     """`[day, stock]`, set on the days that are `due`."""
     due: np.ndarray
@@ -39,12 +40,14 @@ class Portfolio:
     @property
     def nav(self) -> np.ndarray:
         """An account that has lost everything, as one with shorts can, stays at 0."""
-        return np.where(np.minimum.accumulate(self.track.value) > 0, self.track.value / self.venue.terms.capital, 0.0)
+        return np.where(
+            np.minimum.accumulate(self.track.value) > 0, self.track.value / self.exchange.terms.capital, 0.0
+        )
 
     @property
     def returns(self) -> np.ndarray:
         """Net of costs, from the first day of fills."""
-        return self.share_of_value(np.diff(self.nav, prepend=np.nan) * self.venue.terms.capital)
+        return self.share_of_value(np.diff(self.nav, prepend=np.nan) * self.exchange.terms.capital)
 
     @property
     def gross_returns(self) -> np.ndarray:
@@ -53,7 +56,7 @@ class Portfolio:
 
     def share_of_value(self, amounts: np.ndarray) -> np.ndarray:
         """Each day's amount over the account's value on the close before. An emptied account has no returns."""
-        before = self.nav[:-1] * self.venue.terms.capital
+        before = self.nav[:-1] * self.exchange.terms.capital
         return amounts[1:] / np.where(before > 0, before, np.inf)
 
     def details(self) -> dict[str, np.ndarray]:
@@ -69,9 +72,9 @@ class Portfolio:
 
     def statements(self) -> dict[str, pl.DataFrame]:
         """The tables `fills`, `blocked`, `holdings` and `events`."""
-        details, tape = self.details(), self.venue.tape
+        details, quotes = self.details(), self.exchange.quotes
         shares, filled, reason = details["shares"], details["filled"], details["reason"].astype(int)
-        value = ledger.position_values(shares, tape.close, tape.written_down)
+        value = ledger.position_values(shares, quotes.close, quotes.written_down)
         blocked = self._rows(reason != ledger.FILLED, ordered=details["ordered"], filled=filled, reason=reason)
         return {
             "fills": self._rows(filled != 0, shares=filled, price=details["price"], fees=details["fees"]),
@@ -81,23 +84,30 @@ class Portfolio:
         }
 
     def to_vectorbt(self) -> Any:
-        """A `vectorbt.Portfolio` that replays the fills, in adjusted shares and prices."""
+        """A `vectorbt.Portfolio` that replays the fills, in adjusted shares and prices.
+
+        Example:
+            run.portfolios["resgat/buffer"].to_vectorbt().stats()
+        """
         from resgat.backtest.export import to_vectorbt
 
-        return to_vectorbt(self.venue, self.track.costs[:, ledger.BORROWING], self.details())
+        return to_vectorbt(self.exchange, self.track.costs[:, ledger.BORROWING], self.details())
 
     def _events(self, details: dict[str, np.ndarray]) -> pl.DataFrame:
-        tape, days = self.venue.tape, self.venue.days
+        quotes, days = self.exchange.quotes, self.exchange.days
         before, after = previous(details["shares"], 0.0), details["shares"] - details["filled"]
-        missing = self.venue.panel.days_missing[days.start : days.stop]
-        was_down, last_close = previous(tape.written_down, False), previous(tape.close, 0.0)
+        missing = self.exchange.panel.days_missing[days.start : days.stop]
+        was_down, last_close = previous(quotes.written_down, False), previous(quotes.close, 0.0)
         nothing = np.zeros(before.shape)
         events = {
-            "ex_rights": (tape.rights != 1, details["fraction"] * last_close / tape.rights - details["tax"]),
+            "ex_rights": (
+                quotes.split_ratio != 1,
+                details["fraction"] * last_close / quotes.split_ratio - details["tax"],
+            ),
             "halt": (missing == 1, nothing),
             "resumption": ((missing == 0) & (previous(missing, 0) > 0), nothing),
-            "write_down": (tape.written_down & ~was_down & (before > 0), -before * last_close),
-            "restoration": (was_down & ~tape.written_down & (before > 0), before * last_close),
+            "write_down": (quotes.written_down & ~was_down & (before > 0), -before * last_close),
+            "restoration": (was_down & ~quotes.written_down & (before > 0), before * last_close),
         }
         tables = [
             self._rows(when & (before != 0), shares_before=before, shares_after=after, amount=amount).insert_column(
@@ -111,16 +121,16 @@ class Portfolio:
         return self._table(*np.nonzero(where), **{name: values[where] for name, values in columns.items()})
 
     def _table(self, days: np.ndarray, stocks: np.ndarray, **columns: np.ndarray) -> pl.DataFrame:
-        return self.venue.panel.table(days + self.venue.days.start, stocks, **columns)
+        return self.exchange.panel.table(days + self.exchange.days.start, stocks, **columns)
 
     def _replay(self, details: np.ndarray) -> Track:
         starts, stocks = (index.astype(np.int64) for index in (self.targets.indptr, self.targets.indices))
-        return _replay(self.venue.tape, self.venue.terms, self.due, starts, stocks, self.targets.data, details)
+        return _replay(self.exchange.quotes, self.exchange.terms, self.due, starts, stocks, self.targets.data, details)
 
 
 @kernel
 def _replay(
-    tape: Tape,
+    quotes: Quotes,
     terms: Terms,
     due: np.ndarray,
     starts: np.ndarray,
@@ -129,20 +139,22 @@ def _replay(
     details: np.ndarray,
 ) -> Track:
     """The daily loop for targets that are already known. It writes `details` unless that is empty."""
-    days, width = tape.close.shape
+    days, width = quotes.close.shape
     value, cash = np.full(days, terms.capital), np.full(days, terms.capital)
     traded = np.zeros(days)
     costs, blocked = np.zeros((days, ledger.BORROWING + 1)), np.zeros((days, ledger.CASH + 1), np.int64)
     book, journal = ledger.open_account(width, terms.capital)
-    standing, filled, price, reason = np.zeros(width), journal.filled, journal.price, journal.reason
+    targets_in_force, filled, price, reason = np.zeros(width), journal.filled, journal.price, journal.reason
     for day in range(1, days):
         if due[day - 1]:
-            standing[:] = 0.0
+            targets_in_force[:] = 0.0
             for n in range(starts[day - 1], starts[day]):
-                standing[stocks[n]] = weights[n]
-        involved = journal.lists[0][: ledger.turn(tape, terms, day, book, standing, due[day - 1], journal)]
-        value[day] = ledger.value_within(tape, day, book, involved)
-        cash[day] = book.cash[ledger.BALANCE] - book.cash[ledger.OWED] * (terms.credit > 0)
+                targets_in_force[stocks[n]] = weights[n]
+        involved = journal.lists[0][
+            : ledger.size_and_step(quotes, terms, day, book, targets_in_force, due[day - 1], journal)
+        ]
+        value[day] = ledger.value_within(quotes, day, book, involved)
+        cash[day] = book.cash[ledger.BALANCE] - (book.cash[ledger.OWED] if terms.credit else 0.0)
         for kind, cost in enumerate(journal.costs):
             costs[day, kind] = cost
         for i in involved:

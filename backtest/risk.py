@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from resgat.data.arrays import centred_ranks, kernel
+from resgat.core.arrays import centred_ranks
+from resgat.core.kernels import kernel
 from resgat.data.panel import Panel
 
 WINDOW, HALF_LIFE = 250, 90

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from resgat.data.settings import Settings
+from resgat.core.settings import Settings
 
 BasisPoints = Annotated[float, Field(ge=0, le=1000)]
 Money = Annotated[float, Field(gt=0, le=1e15)]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from resgat.backtest.tape import DAYS_A_YEAR
+from resgat.backtest.exchange import DAYS_A_YEAR
 
 BLOCK_DAYS, DRAWS, CONFIDENCE = 20, 1000, 0.95
 

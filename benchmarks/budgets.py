@@ -5,19 +5,22 @@ import time
 
 import numpy as np
 
-from benchmarks.peers import market
+from benchmarks.in_universe import market
 from benchmarks.timing import BIN, Result, command, duration
 from resgat.allocation.optimizer import Optimizer, OptimizerSettings
+from resgat.backtest.exchange import open_exchange
 from resgat.backtest.loop import trade
 from resgat.backtest.settings import CostSettings, TradingSettings
-from resgat.backtest.tape import open_venue
 
 
 def cold(job, arguments, minutes, gigabytes=None, again=False):
     with tempfile.TemporaryDirectory() as scratch:
         arguments = [str(part).format(scratch) for part in arguments]
         seconds, peak = command(arguments, NUMBA_CACHE_DIR=scratch)
-        met, target = seconds <= 60 * minutes and peak <= (gigabytes or peak), f", {gigabytes} GB" * bool(gigabytes)
+        met, target = (
+            seconds <= 60 * minutes and peak <= (gigabytes or peak),
+            (f", {gigabytes} GB" if gigabytes else ""),
+        )
         yield Result(job, f"{duration(seconds)}, {peak:.1f} GB", "", f"{minutes} min{target}", met)
         if again:
             seconds, _ = command(arguments, NUMBA_CACHE_DIR=scratch)
@@ -47,9 +50,11 @@ def csi500(data):
 
 def optimizer():
     panel = market(500, 750)
-    venue = open_venue(panel, range(250, 750), TradingSettings(), CostSettings())
-    scores = np.where(panel.peers, np.random.default_rng(0).standard_normal(panel.close.shape).cumsum(axis=0), np.nan)
+    exchange = open_exchange(panel, range(250, 750), TradingSettings(), CostSettings())
+    scores = np.where(
+        panel.in_universe, np.random.default_rng(0).standard_normal(panel.close.shape).cumsum(axis=0), np.nan
+    )
     started = time.perf_counter()
-    trade(venue, scores[250:], Optimizer(venue, OptimizerSettings()))
+    trade(exchange, scores[250:], Optimizer(OptimizerSettings(), len(panel.symbols)))
     seconds = time.perf_counter() - started
     yield Result("The optimizer, 500 x 500", duration(seconds), "", "1 min", seconds < 60)

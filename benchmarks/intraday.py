@@ -13,8 +13,8 @@ from resgat.allocation.intraday.kalman import kalman_positions
 from resgat.allocation.intraday.settings import AgentSettings, SpanSettings
 from resgat.allocation.intraday.spans import split
 from resgat.allocation.intraday.training import DESIGNS, WARM_UP, checkpoints, train
-from resgat.data.simulated_minutes import MinuteSimulation, simulate_minutes
-from resgat.data.threads import in_threads
+from resgat.core.threads import in_threads
+from resgat.data.simulation.minutes import MinuteSimulation, simulate_minutes
 
 RATE, SEEDS, UPDATES = 2e-4, range(5), 1500
 GOAL, CHANCE = 0.7, 2.71

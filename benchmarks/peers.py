@@ -10,10 +10,10 @@ import torch
 
 from benchmarks.timing import BIN, Result, best_times, command, duration, ratio
 from resgat.backtest.deciles import deciles
+from resgat.backtest.exchange import open_exchange
 from resgat.backtest.settings import CostSettings, TradingSettings
-from resgat.backtest.tape import open_venue
+from resgat.core.threads import cores
 from resgat.data import MarketData, SimulationSettings, build_panel, simulate
-from resgat.data.threads import cores
 from resgat.factors.features import FactorSettings, compute, compute_features
 from resgat.factors.operators import INPUTS
 from resgat.models import GraphAttention
@@ -81,10 +81,10 @@ def decile_backtests():
     import vectorbt
 
     panel = market(500, 1500)
-    scores = np.where(panel.peers, np.random.default_rng(0).random(panel.close.shape), np.nan)
+    scores = np.where(panel.in_universe, np.random.default_rng(0).random(panel.close.shape), np.nan)
 
     def ours():
-        return deciles(open_venue(panel, range(1500), TradingSettings(), CostSettings()), scores)
+        return deciles(open_exchange(panel, range(1500), TradingSettings(), CostSettings()), scores)
 
     weights = [pd.DataFrame(layer.targets.toarray()).shift() for layer in ours()]
     close, price = pd.DataFrame(panel.adjusted("close")), pd.DataFrame(panel.open * panel.adjustment)

@@ -1,10 +1,10 @@
 from .download.job import fetch as fetch
-from .errors import InputError as InputError
-from .folder import MarketData as MarketData
 from .importing import import_files as import_files
 from .panel import Panel as Panel
 from .panel import build_panel as build_panel
 from .reading import read_bars as read_bars
 from .reading import read_folder as read_folder
-from .simulation import SimulationSettings as SimulationSettings
-from .simulation import simulate as simulate
+from .schema import MarketData as MarketData
+from .simulation.daily import SimulationSettings as SimulationSettings
+from .simulation.daily import simulate as simulate
+from .validation import InputError as InputError

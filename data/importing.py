@@ -6,22 +6,21 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from resgat.core.errors import InputError
+from resgat.core.notes import Note
 from resgat.data.calendars import now
-from resgat.data.errors import InputError
-from resgat.data.folder import KEYS
-from resgat.data.notes import Note
 from resgat.data.reading import read_stored
+from resgat.data.schema import KEYS, MarketData
 from resgat.data.store import TABLES, locked, read_manifest, write_folder
-from resgat.data.vendors.assembly import Contents, assemble, read_paths
+from resgat.data.vendors.assembly import assemble, read_paths
 from resgat.data.vendors.files import Options, Table
-from resgat.data.vendors.prices import UNTOLD
 from resgat.data.vendors.updating import FACTORS
 
 KEPT_SOURCES = 200
 
 
 class Imported(NamedTuple):
-    contents: Contents
+    contents: MarketData
     """The whole folder as it now is, with the notes of this import."""
     layouts: list[str]
 
@@ -35,7 +34,19 @@ def import_files(
     universe: str | None = None,
     benchmark: str | None = None,
 ) -> Imported:
-    """Merge files or folders into the data folder `data`. If anything is refused, the folder stays as it was."""
+    """Merge vendors' files into a data folder. If anything is refused, the folder stays as it was.
+
+    Args:
+        paths: Files, or folders of them.
+        data: The data folder, which is made if need be.
+        columns: For an unknown layout, its name for each of our columns, with any multiplier.
+        date_order: `dmy` or `mdy`, for dates such as 01/02/2024.
+        universe: Which list of members, where the files hold several.
+        benchmark: Which index, where the files hold several.
+
+    Example:
+        print(import_files("exports", "my_data").contents.summary())
+    """
     sources = [Path(path).expanduser() for path in ([paths] if isinstance(paths, str | Path) else paths)]
     folder, options = Path(data).expanduser(), Options(columns or {}, date_order, universe, benchmark)
     for source in sources:
@@ -55,30 +66,30 @@ def add_tables(
     layouts, rows = sorted({table.layout.name for table in tables}), sum(table.rows.height for table in tables)
     factors = [t.rows.select(*KEYS) for t in tables if "date" in t.rows and {*FACTORS} & {*t.rows.columns}]
     # Nothing is created for a first import that is refused.
-    first = None if folder.exists() else assemble(tables, Contents(), options)
+    first = None if folder.exists() else assemble(tables, MarketData(), options)
     with locked(folder):
         stored = read_stored(folder)
-        if first and stored.bars is not None:
+        if first and stored.bars.height:
             raise InputError(f"Another import has just created {folder}. Run this one again.")
         contents = first or assemble(tables, stored, options)
         contents.notes.extend(notes)
         manifest = read_manifest(folder)
         entry = {"time": f"{now():%Y-%m-%dT%H:%M:%SZ}", **source, "layouts": layouts, "rows": rows}
-        remembered = {note.template: note for note in stored.notes if not _is_answered(note, factors)}
+        remembered = {note.code: note for note in stored.notes if not _is_answered(note, factors)}
         for note in contents.notes:  # A small update must not hide what was said of the whole history.
-            if not 0 < note.size <= remembered.setdefault(note.template, note).size:
-                remembered[note.template] = note
+            if not 0 < note.size <= remembered.setdefault(note.code, note).size:
+                remembered[note.code] = note
         manifest |= record | {"index": contents.index, "notes": [note.stored() for note in remembered.values()]}
         manifest["sources"] = [*manifest.get("sources", []), entry][-KEPT_SOURCES:]
         changed = {name: table for name in TABLES if (table := getattr(contents, name)) is not getattr(stored, name)}
         if kept := write_folder(folder, changed, manifest):
-            contents.notes.append(Note("Your own files are kept as {names}.", names=", ".join(kept)))
+            contents.notes.append(Note("files_kept", names=", ".join(kept)))
     return Imported(contents, layouts)
 
 
 def _is_answered(note: Note, factors: list[pl.DataFrame]) -> bool:
     """Whether factors have come for the stocks whose dividends were lost."""
-    if note.template != UNTOLD or not factors:
+    if note.code != "no_dividends" or not factors:
         return False
     given = pl.concat(factors)
     example = given.filter(pl.col("date").cast(pl.String) <= note.values["date"], symbol=note.values["symbol"])

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from resgat.data.errors import InputError
+from resgat.core.errors import InputError
 
 A_SHARE = r"^\d{6}\.(SH|SZ|BJ)$"
 ALWAYS = "1900-01-01"

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import polars as pl
 
-from resgat.data.errors import InputError
-from resgat.data.sheets import cells, open_sheets
+from resgat.core.errors import InputError
+from resgat.data.io.sheets import cells, open_sheets
+from resgat.data.io.tables import Schema, conform, one_row_each, refuse_rows
 from resgat.data.symbols import spellings, symbol_in
-from resgat.data.tables import Schema, conform, one_row_each, refuse_rows
 from resgat.data.vendors.layouts import ALIASES, KNOWN, split_unit
 
 COLUMNS: Schema = {"datetime": pl.Datetime, "symbol": pl.String, "segment": pl.String, "close": pl.Float64}

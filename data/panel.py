@@ -1,19 +1,26 @@
 """Validated tables as dense `[day, stock]` arrays, each cell holding only what was known at that day's close."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from datetime import date
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from resgat.data.arrays import carry_forward, previous
-from resgat.data.errors import InputError
-from resgat.data.folder import BAR_COLUMNS, KEYS, LEVELS, PRICES, SPLIT, VWAP_SLACK, MarketData, before
-from resgat.data.notes import Note
+from resgat.core.arrays import carry_forward, previous, read_only
+from resgat.core.errors import InputError
+from resgat.core.notes import Note
+from resgat.data.schema import BAR_COLUMNS, KEYS, LEVELS, PRICES, MarketData
+from resgat.data.validation import SPLIT, VWAP_SLACK, before
 
 MAX_CELLS = 100_000_000
 ADJUSTED_BASE = 100.0
+BY_DAY = ["dates", *PRICES, "vwap", "volume", "pre_close", "adjustment", "is_adjusted", "float_cap", "total_cap"]
+BY_DAY += ["member", "benchmark"]
+REMEMBERING = ["last_close", "returns", "days_missing"]
+"""Derived arrays that depend on earlier days, and so cannot be worked out again from a part."""
+DERIVED = [*REMEMBERING, "traded", "in_universe", "industries", "size"]
 
 
 @dataclass(frozen=True)
@@ -35,7 +42,7 @@ class Panel:
     base: np.ndarray
     """By stock: what `adj_factor` was divided by."""
     is_adjusted: np.ndarray
-    """By stock: its prices were adjusted for later splits, so that their level must decide nothing."""
+    """Where the last bar's prices were adjusted for later splits, so that their level must decide nothing."""
     float_cap: np.ndarray
     total_cap: np.ndarray
     groups: dict[str, np.ndarray]
@@ -61,7 +68,7 @@ class Panel:
         return ~np.isnan(self.close)
 
     @cached_property
-    def peers(self) -> np.ndarray:
+    def in_universe(self) -> np.ndarray:
         """The members that traded: they alone shape a day's cross-section."""
         return self.member & self.traded
 
@@ -99,21 +106,30 @@ class Panel:
 
     def part(self, days: range) -> "Panel":
         """Views of these days, which still remember the closes before them."""
-        span = slice(days.start, days.stop)
         if len(days) == len(self.dates):
             return self
-        by_day = ["dates", *PRICES, "vwap", "volume", "pre_close", "adjustment", "float_cap", "total_cap", "member"]
+        return self._viewed(days, lambda values: values[days.start : days.stop], REMEMBERING)
+
+    def until(self, day: int) -> "Panel":
+        """What is known at a day's close, as views that cannot be written to."""
+        return self._viewed(range(day + 1), lambda values: read_only(values[: day + 1]), DERIVED)
+
+    def _viewed(self, days: range, view: Callable[[np.ndarray], np.ndarray], derived: list[str]) -> "Panel":
         part = replace(
             self,
-            **{name: getattr(self, name)[span] for name in [*by_day, "benchmark"]},
-            groups={level: codes[span] for level, codes in self.groups.items()},
-            extras={name: values[span] for name, values in self.extras.items()},
-            is_st=None if self.is_st is None else self.is_st[span],
+            **{name: view(getattr(self, name)) for name in BY_DAY},  # type: ignore[arg-type]
+            groups={level: view(codes) for level, codes in self.groups.items()},
+            extras={name: view(values) for name, values in self.extras.items()},
+            is_st=None if self.is_st is None else view(self.is_st),
             first_day=max(self.first_day - days.start, 0),
             offset=self.offset + days.start,
         )
-        part.__dict__.update({name: getattr(self, name)[span] for name in ("last_close", "returns", "days_missing")})
+        part.__dict__.update({name: view(getattr(self, name)) for name in derived})
         return part
+
+    def day_after(self, day: date) -> int:
+        """The position of the first later date."""
+        return int(np.searchsorted(self.dates, np.datetime64(day), side="right"))
 
     def names_on(self, day: int) -> dict[str, str]:
         return dict(self.names.filter(pl.col("date") <= self.dates[day].item()).select("symbol", "name").rows())
@@ -127,10 +143,10 @@ class Panel:
 
         It is missing if the stock cannot be had at its start. If it ends in a halt, it ends at the last close.
         """
-        prices, reach = self.adjusted(price), delay + horizon
+        prices, end = self.adjusted(price), delay + horizon
         returns = np.full(prices.shape, np.nan)
         start = np.where(self.traded, prices, np.nan)[delay:-horizon]
-        returns[:-reach] = prices[reach:] / start - 1
+        returns[:-end] = prices[end:] / start - 1
         return returns
 
     def locate(self, table: pl.DataFrame) -> tuple[pl.DataFrame, np.ndarray, np.ndarray]:
@@ -172,10 +188,10 @@ def build_panel(data: MarketData, bases: Mapping[str, float] | None = None, offs
     else:
         adjustment = np.nancumprod(last_close / pre_close, axis=0)
     first_bars = np.argmax(~np.isnan(close), axis=0), np.arange(shape[1])
-    is_adjusted = np.zeros(shape[1], bool)
+    is_adjusted = np.zeros(shape, bool)
     if "is_adjusted" in bars.columns:
-        is_adjusted = (dense(pl.col("is_adjusted")) == 1).any(axis=0)
-    base = adjustment[first_bars] * np.where(is_adjusted, close[first_bars] / ADJUSTED_BASE, 1.0)
+        is_adjusted = carry_forward(dense(pl.col("is_adjusted").fill_null(False))) == 1
+    base = adjustment[first_bars] * np.where(is_adjusted[first_bars], close[first_bars] / ADJUSTED_BASE, 1.0)
     base = np.array([bases.get(symbol, own) for symbol, own in zip(symbols, base, strict=True)]) if bases else base
     adjustment /= base
     np.copyto(adjustment, adjustment[first_bars], where=~np.maximum.accumulate(~np.isnan(close), axis=0))

@@ -1,36 +1,24 @@
 """Read a data folder, or vendors' files in its place."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
 import polars as pl
 
+from resgat.core.errors import ImpossibleBars, InputError
+from resgat.core.notes import Note
 from resgat.data.calendars import calendar_of
-from resgat.data.errors import ImpossibleBars, InputError
-from resgat.data.folder import (
-    BAR_COLUMNS,
-    BENCHMARK_COLUMNS,
-    KEYS,
-    LEVELS,
-    MEMBER_COLUMNS,
-    REQUIRED,
-    MarketData,
-    bar_faults,
-    check_benchmark,
-    check_extras,
-    check_members,
-    typed_bars,
-)
+from resgat.data.io.sheets import column_name, open_sheets
+from resgat.data.io.tables import Schema, conform, named_cells, one_row_each, read_table
 from resgat.data.markets import likely_market
-from resgat.data.notes import Note
-from resgat.data.sheets import column_name, open_sheets
-from resgat.data.store import MANIFEST, read_manifest, table_files
+from resgat.data.schema import BAR_COLUMNS, KEYS, REQUIRED, MarketData
+from resgat.data.store import MANIFEST, TABLES, read_manifest, table_files
 from resgat.data.symbols import INDEX, spelt_as, standard
-from resgat.data.tables import Schema, conform, named_cells, one_row_each, read_table
-from resgat.data.vendors.assembly import Contents, assemble, read_paths
+from resgat.data.validation import bar_faults, check_benchmark, typed_bars
+from resgat.data.vendors.assembly import assemble, read_paths
 from resgat.data.vendors.files import Options, files_under
 from resgat.data.vendors.layouts import KNOWN, PLAIN, layout_of
 from resgat.data.vendors.qlib import is_qlib
@@ -44,7 +32,13 @@ def read_bars(
 ) -> pl.DataFrame:
     """The validated bars of a data folder, or of any file or folder that `resgat import` takes, by date and symbol.
 
-    `columns` maps ours to those of an unknown layout, as `{"close": "Last", "volume": "Lots*100"}`.
+    Args:
+        path: The folder or file.
+        columns: For an unknown layout, its name for each of our columns, with any multiplier.
+        date_order: `dmy` or `mdy`, for dates such as 01/02/2024.
+
+    Example:
+        bars = read_bars("odd.csv", columns={"date": "Day", "volume": "Lots*100"}, date_order="dmy")
     """
     return read_folder(path, Options(columns or {}, date_order)).bars
 
@@ -59,19 +53,18 @@ def read_folder(
     path, options = Path(path).expanduser(), options or Options()
     if options == Options() and is_data_folder(path):
         contents = read_stored(path, between)
-        for fault in [] if contents.bars is None else bar_faults(contents.bars, str(table_files(path)["bars"])):
+        for fault in bar_faults(contents.bars, str(table_files(path)["bars"])) if contents.bars.height else []:
             if faults is None:
                 raise ImpossibleBars(fault)
             faults.append(fault)
     else:
         notes: list[Note] = []
-        contents = assemble(read_paths([path], options, notes), Contents(), options)
+        contents = assemble(read_paths([path], options, notes), MarketData(), options)
         contents.notes.extend(notes)
-    if contents.bars is None:
+    if contents.bars.is_empty():
         held = f"only the index {contents.index}" if contents.index else "no prices of a stock"
         raise InputError(f"{path}: no bars found, since it holds {held}. Give it to resgat import with the bars.")
-    bars = without_stray_days(contents.bars, contents.notes)
-    return MarketData(bars, contents.members, contents.benchmark, contents.extras, contents.notes, contents.index)
+    return replace(contents, bars=without_stray_days(contents.bars, contents.notes))
 
 
 def is_data_folder(path: Path) -> bool:
@@ -83,32 +76,28 @@ def is_data_folder(path: Path) -> bool:
     return set(REQUIRED) <= names or (bool(names & {"symbol"}) and layout_of([*names]) is PLAIN and "vol" not in names)
 
 
-def read_stored(folder: Path, between: tuple[date, date] | None = None) -> Contents:
+def read_stored(folder: Path, between: tuple[date, date] | None = None) -> MarketData:
     """A data folder as it is, unjudged. `between` limits the bars to those dates, and in Parquet reads no others."""
     manifest, files = read_manifest(folder), table_files(folder)
     notes = [Note.restored(note) for note in manifest.get("notes", [])]
-    contents = Contents(index=manifest.get("index"), notes=notes)
+    contents = MarketData(index=manifest.get("index"), notes=notes)
     if "bars" in files:
         contents = _with_bars(contents, files["bars"], between)
-    symbols = [] if contents.bars is None else contents.bars["symbol"].unique().to_list()
-    tables: dict[str, tuple[Schema, Callable[[pl.DataFrame, str], pl.DataFrame]]] = {
-        "members": (MEMBER_COLUMNS, check_members),
-        "benchmark": (BENCHMARK_COLUMNS, check_benchmark),
-        "extras": (KEYS, check_extras),
-    }
-    if "industries.csv" in manifest.get("files", []):
-        tables["industries"] = (KEYS, _industries)
-    for name, (columns, check) in tables.items():
-        if name in files:
-            table = check(cells := read_table(files[name], columns), str(files[name]))
-            if name == "benchmark" and "symbol" in cells.columns and cells["symbol"].count():
-                contents = replace(contents, index=standard(str(cells["symbol"].drop_nulls()[0])))
-            table = table.with_columns(spelt_as(table["symbol"], symbols)) if "symbol" in columns else table
-            contents = replace(contents, **{name: table})  # type: ignore[arg-type]
+    symbols = contents.bars["symbol"].unique().to_list() if contents.bars.height else []
+    for name, file in files.items():
+        stored = TABLES[name]
+        if name == "bars" or not (stored.by_hand or file.name in manifest.get("files", [])):
+            continue
+        table = stored.check(cells := read_table(file, stored.columns), str(file))
+        if "symbol" in stored.columns:
+            table = table.with_columns(spelt_as(table["symbol"], symbols))
+        if name == "benchmark" and "symbol" in cells.columns and cells["symbol"].count():
+            contents = replace(contents, index=standard(str(cells["symbol"].drop_nulls()[0])))
+        contents = replace(contents, **{name: table})  # type: ignore[arg-type]
     return contents
 
 
-def _with_bars(contents: Contents, file: Path, between: tuple[date, date] | None) -> Contents:
+def _with_bars(contents: MarketData, file: Path, between: tuple[date, date] | None) -> MarketData:
     sheet = open_sheets(file, BAR_COLUMNS, between)[0]
     bars = typed_bars(named_cells(sheet, REQUIRED), str(file))
     spelt = {symbol: standard(symbol) for symbol in bars["symbol"].unique()}
@@ -119,14 +108,10 @@ def _with_bars(contents: Contents, file: Path, between: tuple[date, date] | None
         if len(indices) == 1:
             benchmark = check_benchmark(bars.filter(symbol=indices[0]), str(file))
             contents = replace(contents, benchmark=benchmark, index=indices[0])
-        contents.notes.append(Note("These are indices, and are not ranked: {names}.", names=", ".join(indices[:8])))
+        contents.notes.append(Note("indices_among_bars", names=", ".join(indices[:8])))
         bars = bars.filter(~pl.col("symbol").is_in(indices))
     bars = bars.filter(pl.col("date").is_between(*between)) if between else bars
-    return replace(contents, bars=bars if bars.height else None)
-
-
-def _industries(table: pl.DataFrame, source: str) -> pl.DataFrame:
-    return conform(table, {name: BAR_COLUMNS[name] for name in [*KEYS, *LEVELS, "name"]}, KEYS, source)
+    return replace(contents, bars=bars)
 
 
 def without_stray_days(bars: pl.DataFrame, notes: list[Note]) -> pl.DataFrame:
@@ -145,8 +130,7 @@ def without_stray_days(bars: pl.DataFrame, notes: list[Note]) -> pl.DataFrame:
     stray = thin.filter(pl.Series(calendar_of(market).is_closed(thin.to_numpy())))
     if stray.is_empty():
         return bars
-    template = "A few stray bars fall on {count} days when the exchange was closed, such as {date}. They are left out."
-    notes.append(Note(template, count=len(stray), date=stray[0]))
+    notes.append(Note("stray_days", count=len(stray), date=stray[0]))
     return bars.filter(~pl.col("date").is_in(stray.implode()))
 
 
@@ -166,7 +150,7 @@ def files_of(path: Path) -> list[Path]:
     if not path.exists():
         raise InputError(f"{path}: no bars found, since there is no such file or folder.")
     tables = list(table_files(path).values()) if is_data_folder(path) else files_under(path)
-    return tables + [path / MANIFEST] * (path / MANIFEST).is_file()
+    return tables + ([path / MANIFEST] if (path / MANIFEST).is_file() else [])
 
 
 def read_scores(path: Path, symbols: list[str]) -> pl.DataFrame:

@@ -2,23 +2,44 @@
 
 import hashlib
 import json
-import os
 import re
 import shutil
-import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 from filelock import FileLock, Timeout
 
-from resgat.data.errors import InputError
+from resgat.core.errors import InputError
+from resgat.core.files import PARTIAL, put_in_place, scratch_folder
+from resgat.data import validation
+from resgat.data.io.tables import Schema
+from resgat.data.schema import BAR_COLUMNS, BENCHMARK_COLUMNS, KEYS, MEMBER_COLUMNS
 
+
+class StoredTable(NamedTuple):
+    """A table of the folder. Its name is that of its file, and of its field in `MarketData`."""
+
+    suffix: str
+    """Of the file that we write. Any of SUFFIXES is read."""
+    columns: Schema
+    check: Callable[[pl.DataFrame, str], pl.DataFrame]
+    """Types the cells of a file, whose name it is given, or refuses them."""
+    by_hand: bool = True
+    """Whether a file of this name that the user wrote is read."""
+
+
+TABLES = {
+    "bars": StoredTable(".parquet", BAR_COLUMNS, validation.typed_bars),
+    "members": StoredTable(".csv", MEMBER_COLUMNS, validation.check_members),
+    "benchmark": StoredTable(".csv", BENCHMARK_COLUMNS, validation.check_benchmark),
+    "extras": StoredTable(".parquet", KEYS, validation.check_extras),
+    "industries": StoredTable(".csv", KEYS, validation.check_industries, by_hand=False),
+}
 FORMAT = 1
 MANIFEST, LOCK = "data.json", ".lock"
-TABLES = {"bars": ".parquet", "members": ".csv", "benchmark": ".csv", "extras": ".parquet", "industries": ".csv"}
 SUFFIXES = [".parquet", ".csv", ".xlsx"]
 ROW_GROUP = 1 << 17
 LOCK_SECONDS = 600
@@ -60,7 +81,7 @@ def locked(folder: Path) -> Iterator[None]:
     folder.mkdir(parents=True, exist_ok=True)
     try:
         with FileLock(folder / LOCK, timeout=LOCK_SECONDS, is_singleton=True):
-            for stale in folder.glob(".partial-*"):
+            for stale in folder.glob(f"{PARTIAL}*"):
                 shutil.rmtree(stale)
             yield
     except Timeout:
@@ -74,36 +95,26 @@ def write_folder(folder: Path, tables: dict[str, pl.DataFrame], manifest: dict[s
         raise InputError(
             f"{folder / MANIFEST} is not resgat's and would be overwritten. Move it, or give another folder."
         )
-    names = {name: name + TABLES[name] for name in tables}
+    names = {name: name + TABLES[name].suffix for name in tables}
     written = stored.get("files", {})
     theirs = [file for name, file in present.items() if name in tables and written.get(file.name) != _mark(file)]
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
+    with scratch_folder(folder) as scratch:
         for name, table in tables.items():
-            with durable(Path(scratch, names[name])) as file:
-                if TABLES[name] == ".csv":
-                    table.write_csv(file)
+            with (scratch / names[name]).open("wb") as output:
+                if TABLES[name].suffix == ".csv":
+                    table.write_csv(output)
                 else:  # Small groups in order of date let the nightly job read only the latest.
-                    table.write_parquet(file, compression="lz4", row_group_size=ROW_GROUP)
-        files = written | {name: _mark(Path(scratch, name)) for name in names.values()}
+                    table.write_parquet(output, compression="lz4", row_group_size=ROW_GROUP)
+        files = written | {name: _mark(scratch / name) for name in names.values()}
         manifest = {"product": "resgat", "format": FORMAT} | manifest | {"files": files}
-        with durable(Path(scratch, MANIFEST)) as file:
-            file.write(json.dumps(manifest, indent=2, ensure_ascii=False).encode())
+        (scratch / MANIFEST).write_text(json.dumps(manifest, indent=2, ensure_ascii=False), encoding="utf-8")
         kept = [_keep(file) for file in theirs]
         for name in [*reversed(names.values()), MANIFEST]:
-            Path(scratch, name).replace(folder / name)
+            put_in_place(scratch / name, folder / name)
     for file in theirs:
         if file.name.lower() not in names.values():
             file.unlink()
     return kept
-
-
-@contextmanager
-def durable(path: Path) -> Iterator[Any]:
-    """A new file that is on the disk, not merely in its cache, before it is renamed into place."""
-    with path.open("wb") as file:
-        yield file
-        file.flush()
-        os.fsync(file.fileno())
 
 
 def _mark(file: Path) -> str:

@@ -1,31 +1,31 @@
-"""Kernels across one day's stocks. Only peers shape a cross-section; every other stock is measured against them."""
+"""Kernels across one day's stocks. Only the day's universe shapes a cross-section; others are measured against it."""
 
 import numpy as np
 
-from resgat.data.arrays import kernel
+from resgat.core.kernels import kernel
 from resgat.factors.pointwise import finite
 
-# A sort key is [01][float32 bits in order][stock][is a peer]. The leading bits make it an ordinary float64,
+# A sort key is [01][float32 bits in order][stock][is in the universe]. The leading bits make it an ordinary float64,
 # the type that numpy's vector sort handles fastest.
 STOCK_BITS = 28
 KEY_BASE, MISSING = 1 << 62, (1 << 32) - 1
 CACHED_CELLS = 1 << 15
 
 
-def rank(values: np.ndarray, peers: np.ndarray, out: np.ndarray) -> None:
+def rank(values: np.ndarray, in_universe: np.ndarray, out: np.ndarray) -> None:
     step = max(1, CACHED_CELLS // values.shape[1])
     scratch = np.empty((step, values.shape[1]), np.int64)
     for start in range(0, len(values), step):
         days = slice(start, start + step)
         keys = scratch[: len(out[days])]
-        counts = _pack(values[days], peers[days], keys)
+        counts = _pack(values[days], in_universe[days], keys)
         keys.view(np.float64).sort()
         _scatter_ranks(keys, counts, out[days])
 
 
 @kernel
-def _pack(values: np.ndarray, peers: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """Write the sort keys, and return each day's number of peers with a value."""
+def _pack(values: np.ndarray, in_universe: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Write the sort keys, and return each day's number of members with a value."""
     rounded, counts = np.empty(values.shape[1], np.float32), np.empty(len(values), np.int64)
     bits = rounded.view(np.int32)
     for day in range(len(values)):
@@ -35,9 +35,9 @@ def _pack(values: np.ndarray, peers: np.ndarray, keys: np.ndarray) -> np.ndarray
         for i in range(len(rounded)):
             signed, present = np.int64(bits[i]), not np.isnan(rounded[i])
             ordered = (~signed if signed < 0 else signed | (1 << 31)) if present else MISSING
-            peer = np.int64(peers[day, i] & present)
-            keys[day, i] = KEY_BASE | ordered << STOCK_BITS | i << 1 | peer
-            count += peer
+            counted = np.int64(in_universe[day, i] & present)
+            keys[day, i] = KEY_BASE | ordered << STOCK_BITS | i << 1 | counted
+            count += counted
         counts[day] = count
     return counts
 
@@ -64,33 +64,33 @@ def _scatter_ranks(keys: np.ndarray, counts: np.ndarray, out: np.ndarray) -> Non
 
 
 @kernel
-def scale(values: np.ndarray, peers: np.ndarray, out: np.ndarray) -> None:
+def scale(values: np.ndarray, in_universe: np.ndarray, out: np.ndarray) -> None:
     for day in range(len(values)):
         x, total = values[day], 0.0
         for i in range(len(x)):
-            total += abs(x[i]) if peers[day, i] & ~np.isnan(x[i]) else 0.0
+            total += abs(x[i]) if in_universe[day, i] & ~np.isnan(x[i]) else 0.0
         for i in range(len(x)):
             out[day, i] = finite(x[i] / total)
 
 
 @kernel
-def peer_mean(values: np.ndarray, peers: np.ndarray, out: np.ndarray) -> None:
+def peer_mean(values: np.ndarray, in_universe: np.ndarray, out: np.ndarray) -> None:
     for day in range(len(values)):
         x, total, count = values[day], 0.0, 0.0
         for i in range(len(x)):
-            if peers[day, i] and not np.isnan(x[i]):
+            if in_universe[day, i] and not np.isnan(x[i]):
                 total, count = total + x[i], count + 1
         out[day] = finite(total / count)
 
 
 @kernel
-def indneutralize(values: np.ndarray, groups: np.ndarray, peers: np.ndarray, out: np.ndarray) -> None:
+def indneutralize(values: np.ndarray, groups: np.ndarray, in_universe: np.ndarray, out: np.ndarray) -> None:
     totals, counts = np.empty((2, groups.max() + 1))
     for day in range(len(values)):
         x, group = values[day], groups[day]
         totals[:], counts[:] = 0.0, 0.0
         for i in range(len(x)):
-            if peers[day, i] and not np.isnan(x[i]):
+            if in_universe[day, i] and not np.isnan(x[i]):
                 totals[group[i]] += x[i]
                 counts[group[i]] += 1
         for i in range(len(x)):

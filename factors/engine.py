@@ -6,8 +6,8 @@ from threading import Lock
 
 import numpy as np
 
+from resgat.core.threads import in_threads
 from resgat.data.panel import Panel
-from resgat.data.threads import in_threads
 from resgat.factors.formula import Node
 from resgat.factors.operators import GROUPINGS, INPUTS, OPERATORS
 
@@ -94,7 +94,7 @@ class _Evaluation:
         if windowed:
             operands.append(_window(step.node))
         if operator.across_stocks:
-            operands.append(self.panel.peers[start:])
+            operands.append(self.panel.in_universe[start:])
         operator.kernel(*operands, out[start:])
         for operand in step.operands:
             self._release(operand)

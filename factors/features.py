@@ -1,4 +1,4 @@
-"""From a panel and formulas to factor values: as a frame for users, and as one row per peer for the models."""
+"""From a panel and formulas to factor values: a frame for users, and a row per member and day for the models."""
 
 import tomllib
 from collections.abc import Collection, Mapping
@@ -11,11 +11,13 @@ import numpy as np
 import polars as pl
 from pydantic import Field, field_validator
 
-from resgat.data.arrays import kernel
-from resgat.data.errors import InputError, suggest
-from resgat.data.folder import MarketData, check_bars, check_members
+from resgat.core.arrays import read_only
+from resgat.core.errors import InputError, suggest
+from resgat.core.kernels import kernel
+from resgat.core.settings import Settings
 from resgat.data.panel import Panel, build_panel
-from resgat.data.settings import Settings
+from resgat.data.schema import MarketData
+from resgat.data.validation import check_bars, check_members
 from resgat.factors.engine import evaluate
 from resgat.factors.formula import MAX_WINDOW, Node, constant, derive, parse
 from resgat.factors.operators import INPUTS
@@ -59,6 +61,14 @@ class Features:
         """The rows of each day that has any."""
         return day_slices(self.day)
 
+    def rows(self, days: range) -> slice:
+        return slice(*np.searchsorted(self.day, np.array([days.start, days.stop], self.day.dtype)))
+
+    def head(self, count: int) -> "Features":
+        """The first rows, as views that cannot be written to."""
+        arrays = self.values, self.day, self.stock, self.trainable
+        return Features(self.names, *(read_only(values[:count]) for values in arrays))
+
 
 def day_slices(day: np.ndarray) -> list[slice]:
     starts = np.flatnonzero(np.diff(day, prepend=-1)).tolist()
@@ -71,8 +81,22 @@ def formula_set(name: str) -> dict[str, str]:
     return tomllib.loads(SETS[name].read_text(encoding="utf-8"))
 
 
+def formula_texts(settings: FactorSettings) -> list[object]:
+    """Everything that defines the factors, for keys and fingerprints: a set's name alone would not do."""
+    return [settings, *map(formula_set, settings.sets)]
+
+
 def compute(bars: Any, formulas: str | Mapping[str, str] = "alpha101", members: Any = None) -> pl.DataFrame:
-    """Factor values before preprocessing, one row per traded bar. `bars` and `members` are polars or pandas frames."""
+    """Factor values before preprocessing, as `date, symbol` and a column for each formula, one row per traded bar.
+
+    Args:
+        bars: A polars or pandas frame with the columns of a data folder's bars.
+        formulas: The name of a shipped set, or formulas by name.
+        members: A frame of `symbol, start, end`. Only members shape a cross-section; by default every stock does.
+
+    Example:
+        compute(read_bars("my_data"), {"gap": "open / delay(close, 1)"})
+    """
     texts = formula_set(formulas) if isinstance(formulas, str) else formulas
     if {"date", "symbol"} & set(texts):
         raise InputError("A formula cannot be named 'date' or 'symbol'. Rename it.")
@@ -114,23 +138,23 @@ def parse_factors(settings: FactorSettings, columns: Collection[str]) -> dict[st
 
 
 def feature_rows(panel: Panel, days: range) -> tuple[np.ndarray, np.ndarray]:
-    """The day and stock of every peer, from the first day of the membership table."""
+    """The day and stock of every member that traded, from the first day of the membership table."""
     first = max(days.start, panel.first_day)
-    day, stock = np.nonzero(panel.peers[first : days.stop])
+    day, stock = np.nonzero(panel.in_universe[first : days.stop])
     return (day + first).astype(np.int32), stock.astype(np.int32)
 
 
 def compute_features(
     panel: Panel, settings: FactorSettings, days: range | None = None, scratch: np.ndarray | None = None
 ) -> Features:
-    """The peers' factors before preprocessing, on all days or on `days`. They are written into `scratch`, if given."""
+    """The universe's factors before preprocessing, on all days or on `days`. They go into `scratch`, if given."""
     nodes, days = parse_factors(settings, panel.extras), days or range(len(panel.dates))
     days = range(max(days.start, panel.first_day), days.stop)
     day, stock = feature_rows(panel, days)
     size = len(day) * len(nodes)
     columns = (np.empty(size, np.float32) if scratch is None else scratch[:size]).reshape(len(nodes), len(day))
-    peers = panel.peers[days.start : days.stop]
-    evaluate(panel, list(nodes.values()), lambda n, values: _gather(values, peers, FLOAT32_MAX, columns[n]), days)
+    in_universe = panel.in_universe[days.start : days.stop]
+    evaluate(panel, list(nodes.values()), lambda n, values: _gather(values, in_universe, FLOAT32_MAX, columns[n]), days)
     return Features(list(nodes), columns.T, day, stock, np.ones(len(day), bool))
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from lark import Lark, Token, Tree, UnexpectedInput
 
-from resgat.data.errors import InputError, suggest
+from resgat.core.errors import InputError, suggest
 from resgat.factors.operators import DERIVED, GROUPINGS, INPUTS, OPERATORS
 
 MAX_LENGTH, MAX_DEPTH, MAX_NODES, MAX_WINDOW = 4000, 100, 20_000, 2520
@@ -79,7 +79,8 @@ def parse(name: str, formula: str, columns: Collection[str] = ()) -> Node:
         ended = getattr(getattr(error, "token", None), "type", None) == "$END"
         place = len(formula) if ended else error.pos_in_stream or 0
         problem = "it ends too early. Check the brackets." if ended else f"'{formula[place]}' cannot stand here."
-        problem += " Write close, not $close." * formula.startswith("$", place)
+        if formula.startswith("$", place):
+            problem += " Write close, not $close."
     except _Mistake as mistake:
         problem, place = mistake.args
     shown = re.sub(r"\s", " ", formula)[max(place - 60, 0) : place + 30]

@@ -11,7 +11,7 @@ from resgat.factors import cross_section, pointwise, windows
 
 
 class Operator(NamedTuple):
-    """`kernel(*operands, [window], [peers], out)`. In `signature`, d is a window, g a grouping, the rest values."""
+    """`kernel(*operands, [window], [in_universe], out)`. In `signature`, d is a window and g a grouping."""
 
     kernel: Callable[..., None]
     signature: str

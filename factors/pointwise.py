@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from resgat.data.arrays import kernel
+from resgat.core.kernels import kernel
 
 ADD, SUBTRACT, MULTIPLY, DIVIDE, POWER, SIGNED_POWER, LOWER, HIGHER, FILL = range(9)
 LESS, LESS_OR_EQUAL, EQUAL, UNEQUAL, OR, AND = range(6)

@@ -1,6 +1,6 @@
 """Steps that clean factors, run in the configured order.
 
-A step across stocks sees one day's peers as a `[factor, stock]` matrix. A step through time sees each stock's own
+A step across stocks sees one day's universe as a `[factor, stock]` matrix. A step through time sees each stock's own
 earlier rows.
 """
 
@@ -13,10 +13,11 @@ import numpy as np
 import polars as pl
 from pydantic import Field, model_validator
 
-from resgat.data.arrays import centred_ranks, kernel
+from resgat.core.arrays import centred_ranks
+from resgat.core.kernels import kernel
+from resgat.core.settings import Settings
+from resgat.core.threads import in_threads
 from resgat.data.panel import Panel
-from resgat.data.settings import Settings
-from resgat.data.threads import in_threads
 from resgat.factors.features import FLOAT32_MAX, Features
 from resgat.factors.pointwise import finite
 

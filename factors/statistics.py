@@ -3,11 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from resgat.data.arrays import kernel, tie_bounds
+from resgat.core.arrays import previous, tie_bounds
+from resgat.core.deciles import DECILE_COUNT, ascending, decile_weights
+from resgat.core.kernels import kernel
 
 MIN_STOCKS = 3
-LAYERS = 10
 
 
 class Ordered(NamedTuple):
@@ -89,42 +91,26 @@ def correlations(x: Ordered, y: Ordered) -> tuple[np.ndarray, np.ndarray]:
     return ic, rank_ic
 
 
-@kernel
-def layer_returns(x: Ordered, returns: np.ndarray, stocks: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+def decile_returns(x: Ordered, returns: np.ndarray, stocks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each day's mean return by decile, lowest first, and the share of the two outer deciles that was replaced.
 
-    Deciles are cut at the quantiles of the stocks that have a return. Tied stocks share their places equally.
-    `stocks` says which of `width` stocks stands in each cell.
+    Deciles are of the stocks that have a return. `stocks` says which stock stands in each cell.
     """
-    days, size = returns.shape
-    means, turnover = np.full((days, LAYERS), np.nan), np.full(days, np.nan)
-    both, kept, layer_at = np.empty(size, np.bool_), np.empty(size + 1, np.int64), np.empty(size, np.int64)
-    starts, held, before = np.zeros(LAYERS + 1, np.int64), np.zeros((2, width)), np.zeros((2, width))
-    for day in range(days):
-        _both(x.values[day], returns[day], both)
-        count = _count_kept(both, x.order[day], kept)
-        if count < LAYERS:
-            continue
-        for layer in range(LAYERS):
-            starts[layer + 1] = (layer + 1) * (count - 1) // LAYERS + 1
-            layer_at[starts[layer] : starts[layer + 1]] = layer
-        means[day], held[:] = 0.0, 0.0
-        for i in range(size):
-            if both[i]:
-                low, high = kept[x.below[day, i]], kept[x.upto[day, i]]
-                for layer in range(layer_at[low], layer_at[high - 1] + 1):
-                    start, stop = starts[layer], starts[layer + 1]
-                    weight = (min(high, stop) - max(low, start)) / ((high - low) * (stop - start))
-                    means[day, layer] += weight * returns[day, i]
-                    if layer == 0 or layer == LAYERS - 1:
-                        held[min(layer, 1), stocks[day, i]] = weight
-        if day and not np.isnan(means[day - 1, 0]):
-            moved = 0.0
-            for stock in range(width):
-                moved += abs(held[0, stock] - before[0, stock]) + abs(held[1, stock] - before[1, stock])
-            turnover[day] = moved / 4
-        held, before = before, held
-    return means, turnover
+    scores = np.where(np.isfinite(x.values + returns), x.values, np.nan)
+    order, counts = ascending(scores), np.count_nonzero(~np.isnan(scores), axis=1)
+    counts[counts < DECILE_COUNT] = 0
+    means, turnover = np.empty((len(counts), DECILE_COUNT)), np.zeros(len(counts))
+    for decile in range(DECILE_COUNT):
+        weights = decile_weights(decile, scores, order, counts)
+        days = np.arange(len(counts)).repeat(np.diff(weights.indptr))
+        means[:, decile] = np.bincount(days, weights.data * returns[days, weights.indices], len(counts))
+        if decile in (0, DECILE_COUNT - 1):
+            held = csr_array(
+                (weights.data, stocks[days, weights.indices], weights.indptr), (len(counts), stocks.max() + 1)
+            )
+            turnover[1:] += abs(held[1:] - held[:-1]).sum(axis=1) / 4
+    means[counts == 0] = np.nan
+    return means, np.where((counts > 0) & (previous(counts, 0) > 0), turnover, np.nan)
 
 
 @kernel

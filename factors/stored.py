@@ -24,7 +24,7 @@ def write_features(panel: Panel, settings: FactorSettings, steps: Sequence[Step]
     streamed = list(takewhile(lambda step: not step.through_time, steps))
     trainable, span = [], len(panel.dates) - panel.first_day
     length = -(-span // -(-span // block_days(len(panel.symbols))))
-    scratch = np.empty(length * int(panel.peers.sum(axis=1).max()) * len(names), np.float32)
+    scratch = np.empty(length * int(panel.in_universe.sum(axis=1).max()) * len(names), np.float32)
     with (folder / "values.npy").open("wb") as file:
         header = {"descr": "<f4", "fortran_order": False, "shape": (len(day), len(names))}
         np.lib.format.write_array_header_1_0(file, header)

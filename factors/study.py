@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from resgat.core.deciles import DECILE_COUNT
 from resgat.data.panel import Panel
 from resgat.factors.engine import evaluate
 from resgat.factors.formula import Node
-from resgat.factors.statistics import LAYERS, Ordered, correlations, ic_figures, known_mean, layer_returns, ordered
+from resgat.factors.statistics import Ordered, correlations, decile_returns, ic_figures, known_mean, ordered
 
 HORIZONS, LAGS = [1, 5, 10, 20], [1, 5]
+MODEL_HORIZONS, MODEL_LAGS = [1, 2, 3, 5, 10, 20], [1, 2, 3, 5, 10]
 SPARSE_BELOW = 0.5
 CLUSTER_CORRELATION, CORRELATION_DAYS = 0.7, 60
 
@@ -28,7 +30,7 @@ class _Measured(NamedTuple):
     figures: dict[str, Any]
     daily: dict[str, np.ndarray]
     decay: list[float]
-    layers: list[float]
+    deciles: list[float]
     ranks: np.ndarray
     """Centred, on the days that correlations are measured on."""
 
@@ -38,16 +40,27 @@ def decay_points(horizon: int, horizons: Sequence[int], lags: Sequence[int]) -> 
     return [(days, 0) for days in sorted({horizon, *horizons})] + [(horizon, lag) for lag in lags]
 
 
+def rank_ic_decay(panel: Panel, days: range, scores: Mapping[str, np.ndarray], holding: Holding) -> pl.DataFrame:
+    """Each model's Rank IC by horizon, and when begun late."""
+    signals, rows = {model: ordered(values) for model, values in scores.items()}, []
+    for horizon, lag in decay_points(holding.horizon, MODEL_HORIZONS, MODEL_LAGS):
+        later = ordered(panel.forward_returns(horizon, holding.price, holding.delay + lag)[days.start : days.stop])
+        rows += [(model, horizon, lag, known_mean(correlations(x, later)[1])) for model, x in signals.items()]
+    return pl.DataFrame(rows, ["model", "horizon", "lag", "rank_ic"], orient="row").fill_nan(None)
+
+
 class FactorStudy:
     """Over the members that traded on `days`. No return that ends after those days is used."""
 
     def __init__(self, panel: Panel, days: range, holding: Holding) -> None:
         self.panel, self.days, self.holding = panel, days, holding
-        peers = panel.peers[days.start : days.stop]
-        # Each day's peers are packed to the left, since most of a long history's stocks are not members on any one day.
-        self.stocks = np.ascontiguousarray(np.argsort(~peers, kind="stable")[:, : max(peers.sum(axis=1).max(), 1)])
-        self.padding = ~np.take_along_axis(peers, self.stocks, axis=1)
-        self.cells = np.array(days)[:, None] * peers.shape[1] + self.stocks
+        in_universe = panel.in_universe[days.start : days.stop]
+        # Each day's members are packed to the left, since on any one day most stocks are not members.
+        self.stocks = np.ascontiguousarray(
+            np.argsort(~in_universe, kind="stable")[:, : max(in_universe.sum(axis=1).max(), 1)]
+        )
+        self.padding = ~np.take_along_axis(in_universe, self.stocks, axis=1)
+        self.cells = np.array(days)[:, None] * in_universe.shape[1] + self.stocks
         self.points = decay_points(holding.horizon, HORIZONS, LAGS)
         self.later = [ordered(self._returns(*point)) for point in self.points]
         self.returns = self._returns(holding.horizon, 0)
@@ -77,7 +90,7 @@ class FactorStudy:
             "factors": pl.DataFrame({"factor": names}).hstack(summary).with_columns(cluster=cluster),
             "factor_ic": by_factor({"date": self.panel.dates[self.days.start : self.days.stop]}, **daily),
             "factor_decay": by_factor({"horizon": horizons, "lag": lags}, rank_ic=[f.decay for f in measured]),
-            "factor_deciles": by_factor({"decile": range(1, LAYERS + 1)}, excess=[f.layers for f in measured]),
+            "factor_deciles": by_factor({"decile": range(1, DECILE_COUNT + 1)}, excess=[f.deciles for f in measured]),
             "factor_correlations": by_factor({"other": names}, correlation=likeness),
         }
 
@@ -101,8 +114,8 @@ class FactorStudy:
             factor = ordered(np.full(known.shape, np.nan))
         ics = [correlations(factor, outcome) for outcome in self.later]
         ic, rank_ic = ics[self.points.index((self.holding.horizon, 0))]
-        layers, turnover = layer_returns(factor, self.returns, self.stocks, len(self.panel.symbols))
-        spread = layers[:, -1] - layers[:, 0]
+        deciles, turnover = decile_returns(factor, self.returns, self.stocks)
+        spread = deciles[:, -1] - deciles[:, 0]
         both = known & ~np.isnan(self.returns)
         mean = np.sum(self.returns, axis=1, where=both) / np.maximum(both.sum(axis=1), 1)
         flags = {"empty": not coverage, "constant": not varies, "sparse": coverage < SPARSE_BELOW}
@@ -120,7 +133,7 @@ class FactorStudy:
             figures,
             {"ic": ic, "rank_ic": rank_ic, "spread": spread},
             [known_mean(ranked) for _, ranked in ics],
-            [known_mean(layer - mean) for layer in layers.T],
+            [known_mean(decile - mean) for decile in deciles.T],
             np.where(known[days] & varies, ranks, np.nan).astype(np.float32).ravel(),
         )
 

@@ -6,7 +6,7 @@ plus the head of the next: constant work a cell, and no running total that could
 
 import numpy as np
 
-from resgat.data.arrays import kernel
+from resgat.core.kernels import kernel
 from resgat.factors.pointwise import finite
 
 SUM, PRODUCT, MINIMUM, MAXIMUM = range(4)

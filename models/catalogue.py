@@ -4,8 +4,8 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any, NamedTuple, get_args
 
-from resgat.data.errors import InputError, suggest
-from resgat.data.settings import Settings
+from resgat.core.errors import InputError, suggest
+from resgat.core.settings import Settings
 from resgat.models.samples import StoredPredictor
 from resgat.models.settings import Graph
 
@@ -15,52 +15,58 @@ OWN = "One of your own is given from Python, as predictors=."
 
 
 class Model(NamedTuple):
-    """`build(settings, number of factors, seed)` makes a fresh predictor from the config section `section`."""
+    """A predictor's class, and the config section that it is given.
+
+    It is imported late: torch and the boosting libraries take seconds, and a run may need none of them.
+    """
 
     section: str | None
-    build: Callable[[Any, int, int], StoredPredictor]
+    module: str
+    make: Callable[[Any, Any, int, int], StoredPredictor]
+    """From the module, the settings, the number of factors and the seed."""
     graph: str | None = None
 
     def settings(self, config: Any) -> Settings | None:
         settings = getattr(config, self.section) if self.section else None
         return settings.changed(graph=self.graph) if settings and self.graph else settings
 
-
-def _load(module: str, name: str) -> Any:
-    """Import late: torch and the boosting libraries take seconds, and a run may need none of them."""
-    return getattr(import_module(f"resgat.models.{module}"), name)
+    def build(self, settings: Settings | None, factors: int, seed: int) -> StoredPredictor:
+        return self.make(import_module(self.module), settings, factors, seed)
 
 
-def _network(module: str, name: str, graph: str | None = None) -> Model:
-    def build(settings: Any, factors: int, seed: int) -> StoredPredictor:
-        return _load("trainer", "NetworkPredictor")(_load(module, name), factors, settings, seed)
+def _network(name: str, graph: str | None = None) -> Model:
+    def make(module: Any, settings: Any, factors: int, seed: int) -> StoredPredictor:
+        return module.NetworkPredictor(module.NETWORKS[name], factors, settings, seed)
 
-    return Model("network", build, graph)
+    return Model("network", "resgat.models.networks.trainer", make, graph)
 
 
+def _trees(section: str, name: str) -> Model:
+    def make(module: Any, settings: Any, factors: int, seed: int) -> StoredPredictor:
+        return getattr(module, name)(settings, seed)
+
+    return Model(section, f"resgat.models.trees.{section}", make)
+
+
+LINEAR, REGRESSORS = "resgat.models.linear", "resgat.models.regressors"
 MODELS = {
-    "resgat": _network("networks", "ResGAT"),
-    "gat": _network("networks", "GAT"),
-    **{
-        f"{name.lower()}-{graph}": _network("networks", name, graph)
-        for name in ("ResGAT", "GAT")
-        for graph in get_args(Graph)
-    },
-    "mlp": _network("networks", "MLP"),
-    "gru": _network("recurrent", "GRU"),
-    "lstm": _network("recurrent", "LSTM"),
-    "lightgbm": Model("lightgbm", lambda settings, _, seed: _load("lightgbm_trees", "LightGBM")(settings, seed)),
-    "xgboost": Model("xgboost", lambda settings, _, seed: _load("xgboost_trees", "XGBoost")(settings, seed)),
-    "ridge": Model("ridge", lambda settings, *_: _load("linear", "Ridge")(settings)),
-    "equal_blend": Model(None, lambda *_: _load("linear", "Blend")(equal=True)),
-    "ic_blend": Model(None, lambda *_: _load("linear", "Blend")(equal=False)),
+    **{name: _network(name) for name in ("resgat", "gat", "mlp", "gru", "lstm")},
+    **{f"{name}-{graph}": _network(name, graph) for name in ("resgat", "gat") for graph in get_args(Graph)},
+    "lightgbm": _trees("lightgbm", "LightGBM"),
+    "xgboost": _trees("xgboost", "XGBoost"),
+    "ridge": Model("ridge", LINEAR, lambda module, settings, *_: module.Ridge(settings)),
+    "equal_blend": Model(None, LINEAR, lambda module, *_: module.Blend(equal=True)),
+    "ic_blend": Model(None, LINEAR, lambda module, *_: module.Blend(equal=False)),
 }
+MODULES = sorted({model.module for model in MODELS.values()} | {REGRESSORS})
 
 
 def find_model(name: str) -> Model:
     if name.startswith(SKLEARN):
         regressor = name.removeprefix(SKLEARN)
-        return Model("sklearn", lambda settings, _, seed: _load("regressors", "Regressor")(regressor, settings, seed))
+        return Model(
+            "sklearn", REGRESSORS, lambda module, settings, _, seed: module.Regressor(regressor, settings, seed)
+        )
     if name not in MODELS:
         raise InputError(f"'{name}' is not a model. {suggest(name, [*MODELS, ENSEMBLE, SKLEARN + 'SVR'])} {OWN}")
     return MODELS[name]

@@ -1,53 +1,60 @@
 """Stack the other models, using only scores that were out of sample and labels that were complete."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.optimize import nnls
 
-from resgat.data.arrays import centred_ranks
+from resgat.core.arrays import centred_ranks
+from resgat.core.state import ScoreRows
 from resgat.models.settings import EnsembleSettings
 
 
-class Stack:
+@dataclass
+class EnsembleState:
+    gram: np.ndarray
+    moment: np.ndarray
+    days: int = 0
+    waiting: ScoreRows = field(default_factory=list)
+    """`[member, stock]` for each of the latest days: the ranks whose returns are not yet known."""
+
+
+class Ensemble:
     """Weights are the non-negative least squares of return ranks on score ranks, summing to 1, shrunk to equal."""
 
-    def __init__(self, count: int, settings: EnsembleSettings) -> None:
-        self.settings = settings
-        self.gram, self.moment, self.days = 1e-6 * np.eye(count), np.zeros(count), 0
+    def __init__(self, members: int, known_after: int, settings: EnsembleSettings) -> None:
+        self.known_after, self.settings = known_after, settings
+        self.state = EnsembleState(1e-6 * np.eye(members), np.zeros(members))
 
-    def learn(self, scores: Sequence[np.ndarray], returns: np.ndarray) -> None:
-        """From one day's scores by model, once the returns that followed them are known."""
-        if self.settings.shrinkage < 1:
-            x, y = _ranks(scores), centred_ranks(returns)
-            known = ~np.isnan(y + x.sum(axis=0))
-            self.gram += x[:, known] @ x[:, known].T
-            self.moment += x[:, known] @ y[known]
-            self.days += 1
+    def advance(self, scores: Sequence[np.ndarray], returns: np.ndarray, days: range) -> tuple[np.ndarray, np.ndarray]:
+        """The blended scores of these days, and each day's weights.
 
-    def blend(self, scores: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        """One day's blended scores, and the weights."""
-        weights = np.full(len(scores), 1 / len(scores))
-        if self.days >= self.settings.min_days:
-            root = np.linalg.cholesky(self.gram)
-            fitted = nnls(root.T, np.linalg.solve(root, self.moment))[0]
+        `scores` are each member's over `days`. `returns[day]` followed that day, and is known `known_after` days later.
+        """
+        blended, weights = np.empty(scores[0].shape), np.empty((len(days), len(scores)))
+        for row, day in enumerate(days):
+            ranks = np.array([centred_ranks(member[row]) for member in scores])
+            if self.settings.shrinkage < 1:
+                self.state.waiting.append(ranks)
+                if len(self.state.waiting) > self.known_after:
+                    self._learn(self.state.waiting.pop(0), centred_ranks(returns[day - self.known_after]))
+            weights[row] = self._weights()
+            blended[row] = (weights[row, :, None] * ranks).sum(axis=0)
+        return blended, weights
+
+    def _learn(self, x: np.ndarray, y: np.ndarray) -> None:
+        known = ~np.isnan(y + x.sum(axis=0))
+        self.state.gram += x[:, known] @ x[:, known].T
+        self.state.moment += x[:, known] @ y[known]
+        self.state.days += 1
+
+    def _weights(self) -> np.ndarray:
+        state = self.state
+        weights = np.full(len(state.moment), 1 / len(state.moment))
+        if state.days >= self.settings.min_days:
+            root = np.linalg.cholesky(state.gram)
+            fitted = nnls(root.T, np.linalg.solve(root, state.moment))[0]
             if fitted.any():
                 weights += (1 - self.settings.shrinkage) * (fitted / fitted.sum() - weights)
-        return (weights[:, None] * _ranks(scores)).sum(axis=0), weights
-
-
-def stack(
-    scores: Sequence[np.ndarray], returns: np.ndarray, reach: int, settings: EnsembleSettings
-) -> tuple[np.ndarray, np.ndarray]:
-    """The blended scores, and each day's weights. The return dated `day` is known `reach` days later."""
-    blended, weights = np.empty(returns.shape), np.empty((len(returns), len(scores)))
-    stacked = Stack(len(scores), settings)
-    for day in range(len(returns)):
-        if day >= reach:
-            stacked.learn([model[day - reach] for model in scores], returns[day - reach])
-        blended[day], weights[day] = stacked.blend([model[day] for model in scores])
-    return blended, weights
-
-
-def _ranks(scores: Sequence[np.ndarray]) -> np.ndarray:
-    return np.array([centred_ranks(model) for model in scores])
+        return weights

@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field, model_validator
 
-from resgat.data.arrays import centred_ranks
+from resgat.core.arrays import centred_ranks
+from resgat.core.settings import Settings
 from resgat.data.panel import Panel
-from resgat.data.settings import Settings
 from resgat.factors.features import Features
 from resgat.factors.preprocessing import Normalise, Regressor, Winsorise, describe_day, neutralise
 
@@ -39,9 +39,14 @@ class LabelSettings(Settings):
         return self.delay + self.horizons[0]
 
     @property
-    def reach(self) -> int:
-        """Days after its score on which a label is complete."""
+    def purge_gap(self) -> int:
+        """Days after its score on which a label is complete: training must end this long before a test begins."""
         return self.delay + max(self.horizons)
+
+
+def ic_returns(panel: Panel, settings: LabelSettings) -> np.ndarray:
+    """What IC is measured on: the return over the first horizon."""
+    return panel.forward_returns(settings.horizons[0], settings.price, settings.delay)
 
 
 def training_labels(panel: Panel, features: Features, settings: LabelSettings) -> np.ndarray:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from sklearn.utils import all_estimators
 
-from resgat.data.errors import InputError, suggest
+from resgat.core.errors import InputError, suggest
 from resgat.models.samples import Samples
 from resgat.models.settings import SklearnSettings
 

@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from resgat.data.errors import InputError
+from resgat.core.errors import InputError
 from resgat.data.panel import Panel
 from resgat.factors.features import Features, day_slices
 from resgat.factors.stored import loaded
@@ -19,7 +19,11 @@ BLOCK_ROWS = 16_384
 
 @dataclass(frozen=True)
 class Samples:
-    """The rows of consecutive days: one for each member that traded. The arrays are views; do not write to them."""
+    """The rows of consecutive days: one for each member that traded. Nothing later than the last is in reach.
+
+    Example:
+        model.fit(train.x[train.labelled], train.y[train.labelled])
+    """
 
     x: np.ndarray
     """`[row, factor]`, finite float32."""
@@ -27,7 +31,10 @@ class Samples:
     """The label. Where it is missing the row is not to be learnt from, but it still belongs to its day."""
     day: np.ndarray
     stock: np.ndarray
-    dataset: "Dataset"
+    features: Features
+    """Every row up to the last of these days, for `history`."""
+    panel: Panel | None
+    """Likewise, for the graphs of the shipped models. A user's has none: its prices would give away the labels."""
 
     @cached_property
     def days(self) -> list[slice]:
@@ -39,7 +46,7 @@ class Samples:
 
     def read(self, rows: slice) -> np.ndarray:
         """`x[rows]`, without keeping those rows in memory afterwards."""
-        return loaded(self.x[rows])
+        return np.require(loaded(self.x[rows]), requirements="W")
 
     def blocks(self) -> Iterator[np.ndarray]:
         """All of `x`, a few thousand rows at a time."""
@@ -55,16 +62,17 @@ class Samples:
 
     def history(self, rows: slice, length: int) -> np.ndarray:
         """`[row, day, factor]` over the last `length` days, oldest first; 0 where the stock had no row."""
-        features, day, stocks = self.dataset.features, int(self.day[rows][0]), self.stock[rows]
+        features, day, stocks = self.features, int(self.day[rows][0]), self.stock[rows]
         if (self.day[rows] != day).any():
             starts = [(rows.start or 0) + part.start for part in day_slices(self.day[rows])]
             parts = map(slice, starts, [*starts[1:], starts[0] + len(stocks)])
             return np.concatenate([Samples.history(self, part, length) for part in parts])
-        days = day + np.arange(1 - length, 1)
-        first, stop = np.searchsorted(features.day, np.array([days[0], day + 1], features.day.dtype))
-        earlier = self.dataset.row_of[days.clip(0), stocks[:, None]]
-        history = loaded(features.values[first:stop])[(earlier - first).clip(0)]
-        history[(earlier < 0) | (days < 0)] = 0
+        history = np.zeros((len(stocks), length, self.x.shape[1]), self.x.dtype)
+        for place, earlier in enumerate(range(day + 1 - length, day + 1)):
+            if len(listed := features.stock[span := features.rows(range(earlier, earlier + 1))]):
+                found = np.searchsorted(listed, stocks).clip(max=len(listed) - 1)
+                present = listed[found] == stocks
+                history[present, place] = loaded(features.values[span])[found[present]]
         return history
 
 
@@ -102,17 +110,14 @@ class Dataset:
     panel: Panel
     features: Features
     labels: np.ndarray
-
-    @cached_property
-    def row_of(self) -> np.ndarray:
-        rows = np.full(self.panel.close.shape, -1, np.int32)
-        rows[self.features.day, self.features.stock] = np.arange(len(self.labels))
-        return rows
+    shows_panel: bool = True
 
     def samples(self, days: range, labelled: bool = True) -> Samples:
-        rows = slice(*np.searchsorted(self.features.day, np.array([days.start, days.stop], self.features.day.dtype)))
-        labels = self.labels[rows] if labelled else np.full_like(self.labels[rows], np.nan)
-        return Samples(self.features.values[rows], labels, self.features.day[rows], self.features.stock[rows], self)
+        rows = self.features.rows(days)
+        past = self.features.head(rows.stop)
+        labels = self.labels[rows].copy() if labelled else np.full_like(self.labels[rows], np.nan)
+        panel = self.panel.until(days.stop - 1) if self.shows_panel else None
+        return Samples(past.values[rows], labels, past.day[rows], past.stock[rows], past, panel)
 
     def fit(self, predictor: Predictor, fold: Fold) -> None:
         train = self.samples(fold.train)

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
-from resgat.data.hardware import Device
-from resgat.data.settings import Settings
+from resgat.core.hardware import Device
+from resgat.core.settings import Settings
 
 BINS, ROWS_FOR_BINS = 63, 20_000
 Graph = Literal["all", "industry", "correlation", "edges", "none"]

@@ -1,16 +1,19 @@
 """Walk-forward folds. Their dates come from the calendar, so that a new bar moves none of them."""
 
 from datetime import date
+from itertools import groupby
 from typing import Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from resgat.data.errors import InputError
-from resgat.data.settings import Settings
+from resgat.core.errors import InputError
+from resgat.core.schedule import retraining_number
+from resgat.core.settings import Settings
 
 MIN_TRAIN_DAYS = 20
 MAX_VALID_SHARE = 0.25
+EARLIER_FOLD_DAYS = 240
 
 
 class SplitSettings(Settings):
@@ -66,24 +69,27 @@ def scored_days(dates: np.ndarray, first_day: int, settings: SplitSettings) -> r
     return range(first_fill - 1, stop)
 
 
-def walk_forward(dates: np.ndarray, first_day: int, scored: range, reach: int, settings: SplitSettings) -> list[Fold]:
-    """A fold from the first score, then one from the first day of every `retrain_months`-th month."""
-    starts = [scored.start]
-    if settings.scheme != "fixed":
-        first, last = dates[[min(scored.start + 1, scored.stop - 1), scored.stop - 1]].astype("datetime64[M]")
-        months = np.arange(first, last + 1, settings.retrain_months)[1:]
-        starts += np.unique(np.searchsorted(dates, months.astype("datetime64[D]"))).tolist()
-    stops = [*starts[1:], scored.stop]
-    return [fold_for(range(*span), dates, first_day, reach, settings) for span in zip(starts, stops, strict=True)]
+def fold_number(first_fill: date, day: date, settings: SplitSettings) -> int:
+    """Of the fold that scores a day, counted from 0."""
+    return 0 if settings.scheme == "fixed" else retraining_number(first_fill, day, settings.retrain_months)
 
 
-def fold_for(test: range, dates: np.ndarray, first_day: int, reach: int, settings: SplitSettings) -> Fold:
+def fold_spans(dates: np.ndarray, days: range, first_fill: date, settings: SplitSettings) -> dict[int, range]:
+    """These days, by the number of the fold that scores them."""
+    spans = {}
+    for number, group in groupby(days, lambda day: fold_number(first_fill, dates[day].item(), settings)):
+        inside = list(group)
+        spans[number] = range(inside[0], inside[-1] + 1)
+    return spans
+
+
+def fold_for(test: range, dates: np.ndarray, first_day: int, purge_gap: int, settings: SplitSettings) -> Fold:
     """Purged twice: training labels end before validation begins, and validation labels before the first score."""
-    start, stop = _earliest(dates, first_day, settings), test.start - reach
+    start, stop = _earliest(dates, first_day, settings), test.start - purge_gap
     if settings.scheme == "rolling":
         start = max(start, stop - settings.window_days)
     valid = range(stop - min(settings.valid_days, int((stop - start) * MAX_VALID_SHARE)), stop)
-    train = range(start, valid.start - reach if valid else stop)
+    train = range(start, valid.start - purge_gap if valid else stop)
     if len(train) < MIN_TRAIN_DAYS:
         raise InputError(
             f"Scores from {dates[max(test.start, 0)]} would rest on {len(train)} days of training; "
@@ -94,3 +100,12 @@ def fold_for(test: range, dates: np.ndarray, first_day: int, reach: int, setting
 
 def _earliest(dates: np.ndarray, first_day: int, settings: SplitSettings) -> int:
     return max(first_day, int(np.searchsorted(dates, np.datetime64(settings.train_start or date.min))))
+
+
+def earlier_spans(first: Fold, wanted: int, purge_gap: int) -> list[range]:
+    """Days before the first fold for further folds to score: at most two thirds of its training, and none if short."""
+    if len(first.train) < 6 * (MIN_TRAIN_DAYS + purge_gap):
+        return []
+    stop = first.test.start
+    starts = range(stop - min(wanted, len(first.train) * 2 // 3), stop, EARLIER_FOLD_DAYS)
+    return [range(start, min(start + EARLIER_FOLD_DAYS, stop)) for start in starts]

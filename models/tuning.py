@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from resgat.data.errors import InputError
+from resgat.core.errors import InputError
 from resgat.models.settings import Range, TuningSettings
 from resgat.models.splits import Fold, SplitSettings, fold_for
 
@@ -14,12 +14,14 @@ Trial = tuple[dict[str, Any], float]
 
 
 def tuning_folds(
-    dates: np.ndarray, first_day: int, first_score: int, reach: int, split: SplitSettings, settings: TuningSettings
+    dates: np.ndarray, first_day: int, first_score: int, purge_gap: int, split: SplitSettings, settings: TuningSettings
 ) -> list[Fold]:
-    stop = first_score - reach
+    stop = first_score - purge_gap
     starts = range(stop - settings.folds * settings.fold_days, stop, settings.fold_days)
     try:
-        return [fold_for(range(start, start + settings.fold_days), dates, first_day, reach, split) for start in starts]
+        return [
+            fold_for(range(start, start + settings.fold_days), dates, first_day, purge_gap, split) for start in starts
+        ]
     except InputError as error:
         raise InputError(
             "The history before the test is too short to tune on. Lower tuning.folds or fold_days."

@@ -3,5 +3,5 @@
 import lazy_loader
 
 __getattr__, __dir__, __all__ = lazy_loader.attach(
-    __name__, submodules=["data", "factors", "models", "backtest", "allocation", "reports", "pipeline"]
+    __name__, submodules=["core", "data", "factors", "models", "backtest", "allocation", "reports", "pipeline"]
 )

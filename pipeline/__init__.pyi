@@ -1,6 +1,6 @@
-from .config import Config as Config
+from .backtest.stages import run as run
+from .config.loading import load_config as load_config
+from .config.schema import Config as Config
 from .intraday import run_intraday as run_intraday
-from .loading import load_config as load_config
 from .nightly.job import run_nightly as run_nightly
 from .run_folder import Run as Run
-from .stages import run as run

@@ -4,18 +4,19 @@ import hashlib
 import json
 import re
 import shutil
-import tempfile
 from collections.abc import Callable
 from functools import cache
 from importlib.metadata import version
-from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
 from pydantic_core import to_jsonable_python
 
+from resgat.core.files import PARTIAL, atomic_write
+from resgat.core.sources import source_digest
+
 LIBRARIES = ["resgat", "numpy", "numba", "polars", "torch", "lightgbm", "xgboost", "scikit-learn"]
-ENTRY = re.compile(r"[a-z]+-[0-9a-f]{32}(\..+)?")
+ENTRY = re.compile(rf"[a-z]+-[0-9a-f]{{32}}(\..+)?|{re.escape(PARTIAL)}.*")
 
 
 def key_of(*parts: object) -> str:
@@ -36,14 +37,9 @@ def versions() -> dict[str, str]:
     return {library: version(library) for library in LIBRARIES}
 
 
-@cache
-def code_key(*packages: str) -> str:
-    """Changes with the source of these packages of ours, and with the version of any numerical library."""
-    folders = [Path(str(files(f"resgat.{package}"))) for package in packages]
-    sources = [
-        file for folder in folders for file in sorted(folder.rglob("*")) if file.suffix in (".py", ".toml", ".typ")
-    ]
-    return key_of(versions(), [file_key(file) for file in sources])
+def code_key(*modules: str) -> str:
+    """Changes with these modules and those that they import, and with the version of any numerical library."""
+    return key_of(versions(), source_digest(*modules))
 
 
 class Cache:
@@ -59,14 +55,13 @@ class Cache:
         folder = self.place(stage, key)
         if not folder.is_dir():
             self.root.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(prefix=f"{folder.name}.", dir=self.root) as scratch:
-                (draft := Path(scratch) / "entry").mkdir()
-                write(draft)
-                try:
-                    draft.rename(folder)
-                except OSError:
-                    if not folder.is_dir():  # Otherwise another run has just finished the same work.
-                        raise
+            try:
+                with atomic_write(folder) as draft:
+                    draft.mkdir()
+                    write(draft)
+            except OSError:
+                if not folder.is_dir():  # Otherwise another run has just finished the same work.
+                    raise
         folder.touch()
         self.used.add(folder)
         return folder

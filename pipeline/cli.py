@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from resgat.data.errors import InputError
+from resgat.core.errors import InputError
 
 app = typer.Typer(
     help="Stock selection from daily bars to a tradable backtest.",
@@ -42,7 +42,7 @@ def _start() -> None:
 @app.command()
 def backtest(config: Preset = None, data: Data = None, out: Out = None, overrides: Overrides = None) -> None:
     """Train the models, trade their scores and write a report."""
-    from resgat.pipeline.stages import run
+    from resgat.pipeline.backtest.stages import run
     from resgat.reports.terminal import print_results
 
     with _plain_errors():
@@ -105,7 +105,7 @@ def intraday(
 ) -> None:
     """Time one instrument minute by minute with DDPG-LSTM, beside its baselines."""
     from resgat.pipeline.intraday import run_intraday
-    from resgat.reports.intraday import print_intraday
+    from resgat.reports.intraday.pages import print_intraday
 
     with _plain_errors():
         print_intraday(run_intraday(config, data, out, overrides=overrides or ()).folder)
@@ -153,7 +153,7 @@ def fetch(
 @app.command()
 def check(data: Folder) -> None:
     """List what is missing, doubtful or impossible in the data."""
-    from resgat.data.findings import check
+    from resgat.data.checks import check
 
     with _plain_errors():
         summary, faults, notes = check(data)
@@ -166,14 +166,14 @@ def init(
     preset: Annotated[str, typer.Argument(help="demo, default, csi500, paper or six_stocks.")] = "default",
 ) -> None:
     """Write resgat.toml, with every setting of a preset, to edit."""
-    from resgat.pipeline.loading import preset_text
+    from resgat.pipeline.config.loading import preset_text
 
     with _plain_errors():
         path, text = Path("resgat.toml"), preset_text(preset)
         if path.exists():
             raise InputError(f"{path} already exists. Move it away first.")
         path.write_text(text, encoding="utf-8")
-    print(f"Wrote {path}. Run it with: resgat backtest {path}{' --data DIR' * (preset != 'demo')}")
+    print(f"Wrote {path}. Run it with: resgat backtest {path}{(' --data DIR' if preset != 'demo' else '')}")
 
 
 @contextmanager

@@ -3,39 +3,46 @@
 from dataclasses import replace
 
 import numpy as np
-import polars as pl
 
 from resgat.backtest.benchmarks import index_nav
+from resgat.backtest.exchange import Exchange
 from resgat.backtest.loop import thin_days
-from resgat.backtest.tape import Venue
-from resgat.data.drawing import draw_by_sector
-from resgat.data.findings import findings
-from resgat.data.folder import MarketData
-from resgat.data.notes import Note
+from resgat.core.notes import Note
+from resgat.core.threads import in_threads
+from resgat.data.checks import findings
 from resgat.data.panel import Panel, build_panel
 from resgat.data.reading import files_of, read_folder
-from resgat.data.simulation import simulate
-from resgat.data.threads import in_threads
+from resgat.data.schema import MarketData
+from resgat.data.sector_sample import draw_by_sector
+from resgat.data.simulation.daily import simulate
 from resgat.factors.features import formula_set
 from resgat.factors.operators import INPUTS
-from resgat.pipeline.cache import file_key, key_of
-from resgat.pipeline.config import Config
+from resgat.pipeline.cache import code_key, file_key, key_of
+from resgat.pipeline.config.schema import Config
 from resgat.pipeline.sizing import require_memory
+from resgat.reports.run_format import Manifest
+
+PANEL_MODULES = [f"resgat.data.{name}" for name in ("reading", "panel", "simulation.daily", "sector_sample")]
 
 
 def data_key(config: Config) -> str:
-    """What identifies the panel in the cache."""
+    """What identifies the panel in the cache: the data, and the code that reads it."""
+    return key_of(data_hash(config), code_key(*PANEL_MODULES))
+
+
+def data_hash(config: Config) -> str:
     if config.data is None:
         source: object = config.simulation
     else:
         files = files_of(config.data)
         names = [file.relative_to(config.data.parent if file == config.data else config.data) for file in files]
         source = dict(zip(map(str, names), in_threads(file_key, files), strict=True))
-    return key_of(source, config.draw_sectors and [config.draw_sectors, config.split.train_start, config.seed])
+    draw = [config.draw_sectors, config.split.train_start, config.seed] if config.draw_sectors else []
+    return key_of(source, draw)
 
 
 def load_panel(config: Config) -> Panel:
-    """With its `notes`."""
+    """The panel, with every finding about the data in its `notes`."""
     if config.data is None:
         require_memory(config, config.simulation.days, config.simulation.stocks, _count_factors(config))
         data = simulate(config.simulation).data
@@ -44,18 +51,15 @@ def load_panel(config: Config) -> Panel:
     panel = build_panel(data)
     last = panel.dates[panel.member.any(axis=1)][-1]
     if last < panel.dates[-1]:  # Days without a universe would pass as days without risk.
-        data = replace(data, bars=data.bars.filter(pl.col("date") <= last.item()))
-        template = "Every membership ends by {date}, so later bars are left out. Leave a current one's end empty."
-        data.notes.append(Note(template, date=last))
+        data = data.until(last.item())
+        data.notes.append(Note("memberships_end", date=last))
         panel = build_panel(data)
     notes = findings(data, panel) if config.data else []
     if config.draw_sectors:
         panel = build_panel(draw_by_sector(data, config.draw_sectors, config.split.train_start, config.seed))
-        template = "Only these stocks are traded, drawn by seed {seed}: {symbols}."
-        notes.append(Note(template, seed=str(config.seed), symbols=", ".join(panel.symbols)))
+        notes.append(Note("stocks_drawn", seed=str(config.seed), symbols=", ".join(panel.symbols)))
     for name in sorted(set(panel.extras) & set(INPUTS)):
-        template = "The column '{name}' is not used: in formulas that name is a built-in input. Rename it to use it."
-        notes.append(Note(template, name=name))
+        notes.append(Note("column_shadowed", name=name))
     return replace(panel, notes=notes)
 
 
@@ -71,19 +75,27 @@ def _count_factors(config: Config) -> int:
     return sum(shipped) + len(factors.formulas) + len(factors.columns)
 
 
-def trading_notes(venue: Venue) -> list[Note]:
+def describe(panel: Panel, config: Config, notes: list[Note]) -> Manifest:
+    """What the manifest of a backtest or a study says of its data."""
+    return {
+        "simulated": config.data is None,
+        "stocks": len(panel.symbols),
+        "first_date": str(panel.dates[0]),
+        "last_date": str(panel.dates[-1]),
+        "notes": list(notes),
+        "findings": [note.stored() for note in notes],
+        "data_hash": data_hash(config),
+    }
+
+
+def trading_notes(exchange: Exchange) -> list[Note]:
     notes = []
-    if venue.market.limits and venue.panel.is_st is None:
-        notes.append(
-            Note("No is_st or name: ST stocks get the ordinary price limit, so some blocked orders are missed.")
-        )
-    if venue.dates[0] < np.datetime64(since := venue.market.sale_duty[0].since):
-        notes.append(
-            Note("Days before {date} pay that date's stamp duty, which is less than was then due.", date=since)
-        )
-    if np.isnan(index_nav(venue)).any() and np.isfinite(venue.panel.benchmark).any():
-        notes.append(Note("benchmark.csv does not cover the test: there are no figures against the index."))
-    if len(thin := venue.dates[thin_days(venue)]):
-        template = "Hardly any member has a bar on {count} days, such as {date}. They are not rebalanced on."
-        notes.append(Note(template, count=len(thin), date=thin[0]))
+    if exchange.market.limits and exchange.panel.is_st is None:
+        notes.append(Note("no_st_flags"))
+    if exchange.dates[0] < np.datetime64(since := exchange.market.sale_duty[0].since):
+        notes.append(Note("early_stamp_duty", date=since))
+    if np.isnan(index_nav(exchange)).any() and np.isfinite(exchange.panel.benchmark).any():
+        notes.append(Note("index_too_short"))
+    if len(thin := exchange.dates[thin_days(exchange)]):
+        notes.append(Note("days_not_rebalanced", count=len(thin), date=thin[0]))
     return notes

@@ -4,10 +4,10 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from resgat.data.settings import Settings
-from resgat.pipeline.config import Config
+from resgat.core.settings import Settings
+from resgat.pipeline.config.schema import Config
+from resgat.pipeline.config.writing import inline, meaning
 from resgat.pipeline.intraday import IntradayConfig
-from resgat.pipeline.writing import inline, meaning
 
 BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
 HEAD = """# Config reference

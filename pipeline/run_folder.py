@@ -2,8 +2,6 @@
 
 import json
 import os
-import shutil
-import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -17,25 +15,34 @@ import polars as pl
 from pydantic_core import to_json
 
 from resgat.backtest.portfolio import Portfolio
-from resgat.data.errors import InputError
-from resgat.data.settings import Settings
+from resgat.core.errors import InputError
+from resgat.core.files import put_in_place, scratch_folder
+from resgat.core.settings import Settings
 from resgat.data.store import is_ours
-from resgat.pipeline.cache import code_key, key_of
-from resgat.pipeline.config import Config
-from resgat.pipeline.writing import as_toml
-from resgat.reports.stored import FORMAT, MANIFEST, kind_of
+from resgat.models.catalogue import MODULES
+from resgat.pipeline.cache import code_key, key_of, versions
+from resgat.pipeline.config.schema import Config
+from resgat.pipeline.config.writing import as_toml
+from resgat.reports.run_format import (
+    BACKTEST,
+    CONFIG,
+    FORMAT,
+    INTRADAY,
+    MANIFEST,
+    METRICS,
+    REPORT,
+    STUDY,
+    TABLES,
+    Manifest,
+    result_settings,
+)
+from resgat.reports.stored import kind_of
 
-PACKAGES = ["data", "factors", "models", "backtest", "allocation", "pipeline"]
-NOT_IN_RESULTS: Any = {
-    "data": True,
-    "cache": True,
-    "cache_gb": True,
-    "cluster": True,
-    "memory_gb": True,
-    "nightly": True,
-    "report": {"language", "index_name"},
+COMMANDS = {
+    BACKTEST: "resgat.pipeline.backtest.stages",
+    STUDY: "resgat.pipeline.study",
+    INTRADAY: "resgat.pipeline.intraday",
 }
-"""Settings that change no figure. The data has its own hash, wherever it lies."""
 
 
 class Deferred(Mapping[str, Portfolio]):
@@ -101,7 +108,7 @@ def check_folder(out: str | Path, source: Path | None, kind: str) -> Path:
         raise InputError(f"{folder} holds the results of `resgat {found}`, which would be lost. Give another folder.")
     if source in ours:
         raise InputError(f"{source} would be overwritten by this run. Give another folder.")
-    _refuse_overwriting(folder, ["config.toml", "scores.parquet", "report.pdf"])
+    _refuse_overwriting(folder, [CONFIG, "scores.parquet", REPORT])
     return folder
 
 
@@ -109,47 +116,43 @@ def check_folder(out: str | Path, source: Path | None, kind: str) -> Path:
 def staging(folder: Path) -> Iterator[Path]:
     """A scratch folder whose files replace the run's once all are written, so that a failure loses nothing."""
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
-        yield (draft := Path(scratch))
+    with scratch_folder(folder) as draft:
+        yield draft
         old, new = _files(folder), _files(draft)
         _refuse_overwriting(folder, new)
-        (folder / "metrics.json").unlink(missing_ok=True)
+        (folder / METRICS).unlink(missing_ok=True)
         for name in (MANIFEST, *new):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (draft / name).replace(folder / name)
+            put_in_place(draft / name, folder / name)
         for name in set(old) - set(new):
             (folder / name).unlink(missing_ok=True)
             with suppress(OSError):
                 os.removedirs((folder / name).parent)  # Only those that are now empty.
 
 
-def write_run(
+def write_folder(
     folder: Path,
-    config: Config,
-    metrics: dict[str, Any],
+    config: Settings,
     tables: dict[str, pl.DataFrame],
-    manifest: dict[str, Any],
-    models: dict[str, Path],
+    manifest: Manifest,
+    metrics: dict[str, Any] | None = None,
 ) -> None:
-    """`models` maps a place under `models/` to the folder to copy there."""
-    (folder / "metrics.json").write_bytes(to_json(plain(metrics), indent=2))
-    for place, source in models.items():
-        shutil.copytree(source, folder / "models" / place)
-    write_folder(folder, config, tables, manifest)
-
-
-def write_folder(folder: Path, config: Settings, tables: dict[str, pl.DataFrame], manifest: dict[str, Any]) -> None:
     """The config, the tables, and a manifest that lists them with whatever the folder holds already."""
-    (folder / "config.toml").write_text(as_toml(config), encoding="utf-8")
+    (folder / CONFIG).write_text(as_toml(config), encoding="utf-8")
     for name, table in tables.items():
-        table.write_parquet(folder / f"{name}.parquet")
-    settings = config.model_dump(exclude=NOT_IN_RESULTS)
-    manifest = manifest | {"code_hash": code_key(*PACKAGES), "config_hash": key_of(settings)}
-    files = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()} | {"report.pdf"}
-    files.discard(MANIFEST)
-    # In the order in which they are put in place: metrics.json comes last, and so marks a complete run.
-    listing = {"files": sorted(files, key=lambda name: (name == "metrics.json", name))}
-    (folder / MANIFEST).write_bytes(to_json({"product": "resgat", "format": FORMAT} | manifest | listing, indent=2))
+        table.select(TABLES[manifest["kind"]][name].split()).write_parquet(folder / f"{name}.parquet")
+    if metrics is not None:
+        (folder / METRICS).write_bytes(to_json(plain(metrics), indent=2))
+    files = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()} | {REPORT}
+    ours: Manifest = {
+        "product": "resgat",
+        "format": FORMAT,
+        "versions": versions(),
+        "code_hash": code_key(COMMANDS[manifest["kind"]], *MODULES),
+        "config_hash": key_of(dict(result_settings(config.model_dump()))),
+        "files": sorted(files - {MANIFEST}, key=lambda name: (name == METRICS, name)),
+    }
+    (folder / MANIFEST).write_bytes(to_json(ours | manifest, indent=2))
 
 
 def plain(metrics: dict[str, Any]) -> dict[str, Any]:

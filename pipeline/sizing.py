@@ -3,11 +3,11 @@
 import shutil
 from pathlib import Path
 
-from resgat.data.errors import InputError
-from resgat.data.hardware import memory_bytes
-from resgat.data.threads import cores
+from resgat.core.errors import InputError
+from resgat.core.hardware import memory_bytes
+from resgat.core.threads import cores
 from resgat.factors.stored import block_days
-from resgat.pipeline.config import Config
+from resgat.pipeline.config.schema import Config
 
 # Bytes, fitted to measured runs: docs/speed.md.
 LIBRARIES, PANEL_CELL, TESTED_CELL, MODEL_CELL, ENGINE_CELL = 0.7e9, 220, 200, 70, 700

@@ -8,19 +8,18 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from resgat.data.errors import InputError
+from resgat.core.errors import InputError
+from resgat.data.io.tables import write_for_excel
 from resgat.data.panel import Panel
-from resgat.data.tables import write_for_excel
 from resgat.factors.features import parse_factors
 from resgat.factors.study import FactorStudy, Holding
-from resgat.pipeline.cache import versions
-from resgat.pipeline.config import Config
-from resgat.pipeline.inputs import data_key, load_panel
-from resgat.pipeline.loading import Source, load_config
+from resgat.pipeline.config.loading import Source, load_config
+from resgat.pipeline.config.schema import Config
+from resgat.pipeline.inputs import describe, load_panel
 from resgat.pipeline.progress import say, stage
 from resgat.pipeline.run_folder import check_folder, new_folder, staging, write_folder
-from resgat.reports.document import write_report
-from resgat.reports.stored import STUDY
+from resgat.reports.run_format import STUDY
+from resgat.reports.study import write_report
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,17 @@ def study(
     *,
     overrides: Sequence[str] = (),
 ) -> Study:
-    """Study the factors of a config, before preprocessing, and write the folder. The arguments are those of `run`."""
+    """Study the factors of a config, before preprocessing, and write the folder.
+
+    Args:
+        config: A preset's name, a TOML file or a mapping.
+        data: A data folder. Without one, the simulated market.
+        out: The folder to write. By default a new one under `runs/`.
+        overrides: Settings, each as `--set` takes it.
+
+    Example:
+        study({"report": {"study_end": "2019-12-31"}}, "my_data").factors.sort("rank_icir")
+    """
     config = load_config(config, data, overrides)
     folder = None if out is None else check_folder(out, config.scores, STUDY)
     with stage("Data"):
@@ -53,17 +62,7 @@ def study(
     with stage("Factors"):
         holding = Holding(label.horizons[0], label.price, label.delay)
         tables = FactorStudy(panel, _days(panel, config), holding).tables(factors)
-    manifest = {
-        "kind": STUDY,
-        "simulated": config.data is None,
-        "stocks": len(panel.symbols),
-        "first_date": str(panel.dates[0]),
-        "last_date": str(panel.dates[-1]),
-        "notes": panel.notes,
-        "findings": [note.stored() for note in panel.notes],
-        "data_hash": data_key(config),
-        "versions": versions(),
-    }
+    manifest = describe(panel, config, panel.notes) | {"kind": STUDY}
     folder = folder or new_folder()
     with stage("Report"), staging(folder) as draft:
         write_for_excel(tables["factors"], draft / "factors.csv")
@@ -77,9 +76,9 @@ def _days(panel: Panel, config: Config) -> range:
     last = config.report.study_end or config.split.test_end or date.max
     start = max(panel.first_day, int(np.searchsorted(panel.dates, np.datetime64(first))))
     days = range(start, int(np.searchsorted(panel.dates, np.datetime64(last), side="right")))
-    if len(days) <= (reach := config.label.delay + config.label.horizons[0]):
+    if len(days) <= (span := config.label.delay + config.label.horizons[0]):
         raise InputError(
-            f"The study has {len(days)} days, and a return needs {reach + 1}. The data has members from "
+            f"The study has {len(days)} days, and a return needs {span + 1}. The data has members from "
             f"{panel.dates[panel.first_day]} to {panel.dates[-1]}: set report.study_start and study_end inside that."
         )
     return days

@@ -5,18 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from resgat.reports import plots
-from resgat.reports.blocks import Block, block, bullets, chart, figures, heat, table
-from resgat.reports.columns import only
-from resgat.reports.formats import number, percent, three_places
-from resgat.reports.language import listed, tr
-from resgat.reports.pairs import gap, gaps_note, gaps_table, side
-from resgat.reports.plots import Plot
+from resgat.core.messages import message
+from resgat.reports.backtest.pairs import gap, gaps_note, gaps_table, side
 from resgat.reports.provenance import HASHES
+from resgat.reports.render import charts
+from resgat.reports.render.blocks import Block, block, bullets, chart, figures, heat, table
+from resgat.reports.render.charts import Plot
+from resgat.reports.render.columns import only
+from resgat.reports.render.formats import number, percent, three_places
+from resgat.reports.render.language import listed, tr
+from resgat.reports.run_format import result_settings
 from resgat.reports.stored import StoredRun
 
 SHOWN = only("annual_return", "annual_excess", "information_ratio", "max_drawdown", "turnover", "rank_ic")
-NOT_COMPARED = ("cluster", "memory_gb", "nightly", "cache", "cache_gb", "report")
 
 
 def warnings(runs: Sequence[StoredRun]) -> Iterator[str]:
@@ -31,7 +32,11 @@ def comparison(runs: Sequence[StoredRun]) -> Iterator[Block]:
     settings = _differences(named)
     yield block("page", tr("Comparison of {n} runs", n=len(runs)))
     rows = [[name, run.folder.resolve().name, run.headline, run.data_name, *_days(run)] for name, run in named.items()]
-    yield table(["", *map(tr, ["Folder", "Headline", "Data", "From", "To"])], rows, prose=True)
+    yield table(
+        ["", *map(tr, [message("Folder"), message("Headline"), message("Data"), message("From"), message("To")])],
+        rows,
+        prose=True,
+    )
 
     gaps = {(name, first): gap((run, run.headline), (base, base.headline)) for name, run in others}
     clear = [name for (name, _), found in gaps.items() if side(found.interval)]
@@ -40,20 +45,28 @@ def comparison(runs: Sequence[StoredRun]) -> Iterator[Block]:
         tr("The return of {runs} differs from that of {first} beyond chance.", runs=listed(clear), first=first)
         if clear
         else tr("No headline's return can be told from that of {first}.", first=first),
-        tr("The runs differ in data, days or the horizon of the IC. Paired tests use only the days in common.")
-        * (not alike),
+        (
+            tr("The runs differ in data, days or the horizon of the IC. Paired tests use only the days in common.")
+            if not alike
+            else ""
+        ),
         tr("Picking the best of several runs on the days that they test flatters it."),
     ]
     yield bullets(filter(None, found))
     headlines = {name: _figures(run) for name, run in named.items()}
-    columns = {**only("annual_excess"), "low": ("95% from", percent), "high": ("95% to", percent), **SHOWN}
+    columns = {
+        **only("annual_excess"),
+        "low": (message("95% from"), percent),
+        "high": (message("95% to"), percent),
+        **SHOWN,
+    }
     yield figures(tr("After costs"), columns, headlines)
     if list(settings) == ["seed"]:
         yield from _seed_spread(list(headlines.values()))
     navs = {name: (run.nav()["date"], run.nav()["nav"]) for name, run in named.items()}
-    ahead = plots.by_name({name: plots.relative(run.nav()) for name, run in named.items()})
-    drawn = [Plot(tr("NAV after costs"), plots.by_name(navs)), Plot(tr("NAV relative to the universe"), ahead, True)]
-    yield chart(plots.lines(drawn, 1, 1.8), "nav.parquet")
+    ahead = charts.by_name({name: charts.relative(run.nav()) for name, run in named.items()})
+    drawn = [Plot(tr("NAV after costs"), charts.by_name(navs)), Plot(tr("NAV relative to the universe"), ahead, True)]
+    yield chart(charts.lines(drawn, 1, 1.8), "nav.parquet")
     yield block("heading", tr("Paired tests, on the same days"))
     yield gaps_table(gaps)
     yield block("note", gaps_note())
@@ -88,7 +101,7 @@ def _models(named: Mapping[str, StoredRun]) -> Iterator[Block]:
                 row = ratios.setdefault(portfolio, dict.fromkeys(named))
                 row[name] = run.metrics["portfolios"][portfolio]["information_ratio"]
     yield block("section", tr("Models"))
-    yield block("heading", "Rank IC")
+    yield block("heading", message("Rank IC"))
     yield from heat(tr("Model"), ics, three_places, most=10)
     yield block("heading", tr("IR after costs"))
     yield from heat(tr("Portfolio"), ratios, number, most=10)
@@ -99,17 +112,15 @@ def _inputs(named: Mapping[str, StoredRun], settings: dict[str, dict[str, str]])
     rows = []
     for key, values in settings.items():
         for place, value in enumerate(dict.fromkeys(values.values())):
-            rows.append([key * (not place), listed(name for name in values if values[name] == value), value])
+            rows.append([(key if not place else ""), listed(name for name in values if values[name] == value), value])
     head = [tr("Setting"), tr("In"), tr("Value")]
     yield table(head, rows, prose=True, labels=2) if rows else block("text", tr("The configs are the same."))
-    found = [
-        tr("{run}: {finding}", run=name, finding=text) for name, run in named.items() for text in run.findings.values()
-    ]
+    found = [tr("{run}: {finding}", run=name, finding=text) for name, run in named.items() for text in run.findings]
     if found:
         yield block("section", tr("Data findings"))
         yield bullets(found)
     hashes = [
-        [name, *(run.about.get(key, "")[:16] for key in HASHES), run.about["versions"]["resgat"]]
+        [name, *(str(run.about.get(key, ""))[:16] for key in HASHES), run.about["versions"]["resgat"]]
         for name, run in named.items()
     ]
     yield block("section", tr("Versions and hashes"))
@@ -118,15 +129,7 @@ def _inputs(named: Mapping[str, StoredRun], settings: dict[str, dict[str, str]])
 
 def _differences(named: Mapping[str, StoredRun]) -> dict[str, dict[str, str]]:
     """Each setting that is not the same in all, by run."""
-    flat = {
-        name: dict(_flat({key: value for key, value in run.config.items() if key not in NOT_COMPARED}))
-        for name, run in named.items()
-    }
+    flat = {name: {key: str(value) for key, value in result_settings(run.config)} for name, run in named.items()}
     keys = dict.fromkeys(key for config in flat.values() for key in config)
     values = {key: {name: config.get(key, tr("unset")) for name, config in flat.items()} for key in keys}
     return {key: found for key, found in values.items() if len(set(found.values())) > 1}
-
-
-def _flat(section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in section.items():
-        yield from _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, str(value))]

@@ -7,32 +7,33 @@ from typing import Any
 
 import polars as pl
 
-from resgat.reports import plots
-from resgat.reports.blocks import Block, bars, block, cards, chart, table
-from resgat.reports.charts import GREY, PALETTE
-from resgat.reports.document import typeset
-from resgat.reports.exposure import STYLES
-from resgat.reports.formats import number, percent, span, three_places, whole
-from resgat.reports.language import speaking, tr
-from resgat.reports.plots import Line, Plot
+from resgat.core.messages import message
+from resgat.reports.backtest.exposure import STYLES
+from resgat.reports.render import charts
+from resgat.reports.render.blocks import Block, bars, block, cards, chart, table
+from resgat.reports.render.chart_style import GREY, PALETTE
+from resgat.reports.render.charts import Line, Plot
+from resgat.reports.render.formats import number, percent, span, three_places, whole
+from resgat.reports.render.language import in_language, tr
+from resgat.reports.render.pdf import typeset
 
 LISTED_ORDERS, LISTED_ROWS, LISTED_INDUSTRIES, MEAN_DAYS = 28, 15, 6, 20
 CHARTED_NIGHTS = 5
-SIDES = {"buy": "Buy", "sell": "Sell"}
+SIDES = {"buy": message("Buy"), "sell": message("Sell")}
 REASONS = {
-    "suspended": "It did not trade today",
-    "volume": "Cut to the cap on its volume",
-    "cash": "No cash is left for it",
-    "below_lot": "Its target is under one lot",
-    "no_data": "It has no bars in the data",
+    "suspended": message("It did not trade today"),
+    "volume": message("Cut to the cap on its volume"),
+    "cash": message("No cash is left for it"),
+    "below_lot": message("Its target is under one lot"),
+    "no_data": message("It has no bars in the data"),
 }
 
 
 def write_nightly_report(folder: Path, language: str) -> None:
     status = json.loads((folder / "status.json").read_bytes())
-    with speaking(language):
+    with in_language(language):
         warnings = [tr(note["template"], **note["values"]) for note in status["notes"].values()]
-        warnings += [tr("A replay of a past night. It was never issued.")] * status["replay"]
+        warnings += [tr("A replay of a past night. It was never issued.")] if status["replay"] else []
         blocks = [*_orders(folder, status), *_holdings(folder), *_exposures(folder), *_record(folder, status["ic"])]
         typeset(folder / "report.pdf", tr("Orders for {date}", date=status["next_session"]), blocks, warnings, language)
 
@@ -79,7 +80,16 @@ def _orders(folder: Path, status: dict[str, Any]) -> Iterator[Block]:
         yield block("text", tr("There is nothing to trade."))
     else:
         largest = orders.filter(pl.col("value").rank("ordinal", descending=True) <= LISTED_ORDERS)
-        head = ["Symbol", "Name", "Side", "Shares", "Close", "Limit price", "Order value", "Target weight"]
+        head = [
+            message("Symbol"),
+            message("Name"),
+            message("Side"),
+            message("Shares"),
+            message("Close"),
+            message("Limit price"),
+            message("Order value"),
+            message("Target weight"),
+        ]
         rows = [
             [
                 r["symbol"],
@@ -104,7 +114,22 @@ def _orders(folder: Path, status: dict[str, Any]) -> Iterator[Block]:
             [r["symbol"], r["name"], tr(REASONS[r["reason"]]), whole(r["wanted"]), whole(r["ordered"])]
             for r in blocked.head(LISTED_ROWS).iter_rows(named=True)
         ]
-        yield table([*map(tr, ["Symbol", "Name", "Reason", "Shares wanted", "Shares ordered"])], rows, labels=3)
+        yield table(
+            [
+                *map(
+                    tr,
+                    [
+                        message("Symbol"),
+                        message("Name"),
+                        message("Reason"),
+                        message("Shares wanted"),
+                        message("Shares ordered"),
+                    ],
+                )
+            ],
+            rows,
+            labels=3,
+        )
         yield from _rest(blocked, LISTED_ROWS, "blocked.csv")
 
 
@@ -118,7 +143,23 @@ def _holdings(folder: Path) -> Iterator[Block]:
         [symbol, name, _shares(held), number(price), percent(weight, 2), percent(target, 2)]
         for symbol, name, held, price, weight, target in holdings.head(LISTED_ROWS).rows()
     ]
-    yield table([*map(tr, ["Symbol", "Name", "Shares", "Close", "Weight", "Target weight"])], rows, labels=2)
+    yield table(
+        [
+            *map(
+                tr,
+                [
+                    message("Symbol"),
+                    message("Name"),
+                    message("Shares"),
+                    message("Close"),
+                    message("Weight"),
+                    message("Target weight"),
+                ],
+            )
+        ],
+        rows,
+        labels=2,
+    )
     yield from _rest(holdings, LISTED_ROWS, "holdings.csv")
 
 
@@ -157,10 +198,10 @@ def _record(folder: Path, ic: dict[str, Any]) -> Iterator[Block]:
         )
         lines = [
             Line(tr("Paper account"), paper["date"], nav, {}),
-            Line(tr("Universe"), paper["date"], paper["universe"], plots.UNIVERSE),
+            Line(tr("Universe"), paper["date"], paper["universe"], charts.UNIVERSE),
         ]
         if paper.height >= CHARTED_NIGHTS:
-            yield chart(plots.lines([Plot(tr("NAV after costs"), lines)], 1, 1.7), "paper.parquet")
+            yield chart(charts.lines([Plot(tr("NAV after costs"), lines)], 1, 1.7), "paper.parquet")
     if ic["days"]:
         yield block(
             "text",
@@ -185,10 +226,10 @@ def _record(folder: Path, ic: dict[str, Any]) -> Iterator[Block]:
         tr("Issued"): (means.filter("issued"), PALETTE[0]),
     }
     lines = [
-        Line(name, rows["date"], rows["rank_ic"], {"color": colour, "marker": "." * (rows.height < 3)})
+        Line(name, rows["date"], rows["rank_ic"], {"color": colour, "marker": ("." if rows.height < 3 else "")})
         for name, (rows, colour) in parts.items()
         if rows.height
     ]
     ends, dashed = means["date"].gather([0, -1]), {"color": PALETTE[1], "linestyle": "--"}
     lines += [Line(tr("The backtest's range"), ends, [ic[end]] * 2, dashed) for end in ("low", "high")]
-    yield chart(plots.lines([Plot(tr("Rank IC, mean of 20 days"), lines, zero=True)], 1, 1.7), "ic.parquet")
+    yield chart(charts.lines([Plot(tr("Rank IC, mean of 20 days"), lines, zero=True)], 1, 1.7), "ic.parquet")

@@ -2,22 +2,23 @@
 
 from collections.abc import Iterator
 
-from resgat.reports.blocks import Block, block, bullets, table
-from resgat.reports.language import tr
+from resgat.core.messages import message
+from resgat.reports.render.blocks import Block, block, bullets, table
+from resgat.reports.render.language import tr
 from resgat.reports.stored import Stored
 
-HASHES = {"code_hash": "Code", "config_hash": "Config", "data_hash": "Data"}
+HASHES = {"code_hash": message("Code"), "config_hash": message("Config"), "data_hash": message("Data")}
 
 
 def findings(stored: Stored) -> Iterator[Block]:
     yield block("section", tr("Data findings"))
-    found = stored.findings.values()
+    found = stored.findings
     yield bullets(found) if found else block("text", tr("The checks on the data found nothing to report."))
 
 
 def provenance(stored: Stored) -> Iterator[Block]:
     about = stored.about
-    rows = [[tr(title), about[key]] for key, title in HASHES.items() if key in about]
+    rows = [[tr(title), about.get(key)] for key, title in HASHES.items() if key in about]
     rows.append([tr("Software"), ", ".join(f"{name} {version}" for name, version in about["versions"].items())])
     yield block("section", tr("Versions and hashes"))
     yield table([tr("Input"), tr("Hash or version")], rows, prose=True)

@@ -5,17 +5,20 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import get_args
 
-from resgat.data.errors import InputError, suggest
+from resgat.core.errors import InputError, suggest
+from resgat.reports import study
+from resgat.reports.backtest import pages
 from resgat.reports.comparison import comparison, warnings
-from resgat.reports.document import typeset, write_report
-from resgat.reports.intraday import write_intraday_report
-from resgat.reports.language import speaking, tr
+from resgat.reports.intraday.pages import write_intraday_report
+from resgat.reports.render.language import in_language, tr
+from resgat.reports.render.pdf import typeset
+from resgat.reports.run_format import BACKTEST, INTRADAY, STUDY
 from resgat.reports.settings import Language
-from resgat.reports.stored import BACKTEST, INTRADAY, STUDY, StoredRun, kind_of
+from resgat.reports.stored import StoredRun, kind_of
 
 WRITERS: dict[str, Callable[[Path, str | None, Path], object]] = {
-    BACKTEST: write_report,
-    STUDY: write_report,
+    BACKTEST: pages.write_report,
+    STUDY: study.write_report,
     INTRADAY: write_intraday_report,
 }
 
@@ -25,7 +28,13 @@ def report(
 ) -> Path:
     """Make one folder's report again, or compare several backtests. Returns the PDF's path.
 
-    Without `out`, one folder's `report.pdf` is replaced, and a comparison is a new file under `runs/`.
+    Args:
+        runs: A run folder, or several.
+        language: `en` or `zh`. By default the first run's own.
+        out: The PDF to write. By default one folder's `report.pdf`, or for a comparison a new file under `runs/`.
+
+    Example:
+        report(["runs/a", "runs/b"], language="zh", out="both.pdf")
     """
     folders = [Path(run).expanduser() for run in ([runs] if isinstance(runs, str | Path) else runs)]
     if not folders:
@@ -47,6 +56,6 @@ def report(
         WRITERS[kind](folders[0], language, path)
         return path
     stored = [StoredRun(folder) for folder in folders]
-    with speaking(language := language or stored[0].language):
+    with in_language(language := language or stored[0].language):
         typeset(path, tr("Comparison of {n} runs", n=len(stored)), comparison(stored), warnings(stored), language)
     return path

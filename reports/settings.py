@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from resgat.data.settings import Settings
+from resgat.core.settings import Settings
 
 Language = Literal["en", "zh"]
 

@@ -5,26 +5,26 @@ import tomllib
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import polars as pl
 
-from resgat.data.errors import InputError
-from resgat.reports.formats import percent
-from resgat.reports.language import tr
+from resgat.core.errors import InputError
+from resgat.core.messages import message
+from resgat.core.notes import Note
+from resgat.reports.render.formats import percent
+from resgat.reports.render.language import tr
+from resgat.reports.run_format import BACKTEST, CONFIG, FORMAT, MANIFEST, Manifest
 
 T = TypeVar("T")
 
-FORMAT = 1
-MANIFEST = "run.json"
-BACKTEST, STUDY, INTRADAY = "backtest", "factors", "intraday"
 MAX_MARKET_BET = 0.15
 INDEX_NAMES = {
-    "000016.SH": "SSE 50",
-    "000300.SH": "CSI 300",
-    "000905.SH": "CSI 500",
-    "000852.SH": "CSI 1000",
-    "^GSPC": "S&P 500",
+    "000016.SH": message("SSE 50"),
+    "000300.SH": message("CSI 300"),
+    "000905.SH": message("CSI 500"),
+    "000852.SH": message("CSI 1000"),
+    "^GSPC": message("S&P 500"),
 }
 
 
@@ -33,14 +33,14 @@ def kind_of(folder: Path) -> str:
     return _manifest(folder).get("kind", BACKTEST)
 
 
-def _manifest(folder: Path) -> dict[str, Any]:
+def _manifest(folder: Path) -> Manifest:
     about = _read(folder / MANIFEST, _json) if (folder / MANIFEST).is_file() else None
     if not isinstance(about, dict) or about.get("product") != "resgat":
         raise InputError(
             f"{folder} is not a run: it has no {MANIFEST} of ours. "
             "Give a folder that `resgat backtest` or `resgat factors` wrote."
         )
-    return about
+    return cast(Manifest, about)
 
 
 def _json(path: Path) -> Any:
@@ -59,7 +59,7 @@ class Stored:
         self.folder, self.about = folder, _manifest(folder)
         if self.about["format"] > FORMAT:
             raise InputError(f"{folder} was written by a later version of resgat. Upgrade to read it.")
-        self.config = _read(folder / "config.toml", lambda path: tomllib.loads(path.read_text(encoding="utf-8")))
+        self.config = _read(folder / CONFIG, lambda path: tomllib.loads(path.read_text(encoding="utf-8")))
         self.language: str = self.config.get("report", {}).get("language", "en")
 
     @property
@@ -85,23 +85,28 @@ class Stored:
     def data_name(self) -> str:
         return tr("a simulated market") if self.about["simulated"] else file_name(self.config["data"])
 
-    @property
-    def findings(self) -> dict[str, str]:
-        """What is doubtful or missing in the data, by its English. Older runs have the sentences but no templates."""
+    @cached_property
+    def notes(self) -> list[Note]:
+        """What is doubtful or missing in the data. A run of 0.1.0 has only the sentences."""
         if "findings" not in self.about:
-            return {note: tr(note) for note in self.about["notes"]}
-        found = ((finding["template"], finding["values"]) for finding in self.about["findings"])
-        return {template.format(**values): tr(template, **values) for template, values in found}
+            return [Note.from_sentence(sentence) for sentence in self.about["notes"]]
+        return [Note.restored(finding) for finding in self.about["findings"]]
+
+    @property
+    def findings(self) -> list[str]:
+        return [tr(note.template, **note.values) for note in self.notes]
 
     @property
     def flattering(self) -> list[str]:
-        """The findings that cannot wait for the last page. Each says in so many words that it flatters returns."""
-        return [shown for english, shown in self.findings.items() if "flatter" in english]
+        """The findings that cannot wait for the last page."""
+        return [tr(note.template, **note.values) for note in self.notes if note.severity == "flatters"]
 
     @property
     def warnings(self) -> list[str]:
         """Why the figures are not what they seem. Every page carries them."""
-        return [tr("SIMULATED MARKET: these figures say nothing about real returns.")] * self.about["simulated"]
+        return (
+            [tr("SIMULATED MARKET: these figures say nothing about real returns.")] if self.about["simulated"] else []
+        )
 
 
 class StoredStudy(Stored):
@@ -118,7 +123,7 @@ class StoredStudy(Stored):
     @property
     def warnings(self) -> list[str]:
         gone = tr("These returns cannot be traded: they start at the close that made the factor.")
-        return super().warnings + [gone] * (self.config["label"]["delay"] == 0)
+        return super().warnings + ([gone] if self.config["label"]["delay"] == 0 else [])
 
 
 class StoredRun(Stored):
@@ -180,7 +185,7 @@ class StoredRun(Stored):
             "The headline was {share} invested, so its excess is partly a bet on the market.",
             share=percent(invested, 0),
         )
-        return super().warnings + self.untradable + [bet] * (abs(invested - 1) > MAX_MARKET_BET)
+        return super().warnings + self.untradable + ([bet] if abs(invested - 1) > MAX_MARKET_BET else [])
 
 
 def file_name(path: str) -> str:

@@ -2,29 +2,41 @@
 
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 from statistics import NormalDist
 
 import polars as pl
 
+from resgat.core.messages import message
 from resgat.factors.study import CLUSTER_CORRELATION, SPARSE_BELOW
-from resgat.reports import ic, plots, protocol
-from resgat.reports.blocks import Block, Columns, block, bullets, cards, chart, figures, heat, table
-from resgat.reports.columns import only
-from resgat.reports.formats import number, percent, three_places, whole
-from resgat.reports.language import listed, tr
+from resgat.reports.backtest import ic, protocol
 from resgat.reports.provenance import findings, provenance
+from resgat.reports.render import charts
+from resgat.reports.render.blocks import Block, Columns, block, bullets, cards, chart, figures, heat, table
+from resgat.reports.render.columns import only
+from resgat.reports.render.formats import number, percent, three_places, whole
+from resgat.reports.render.language import in_language, listed, tr
+from resgat.reports.render.pdf import typeset
+from resgat.reports.run_format import REPORT
 from resgat.reports.stored import StoredStudy
 
 LEADERS, DRAWN, COMPARED = 12, 6, 30
 FALSE_ALARMS, MIN_DAYS = 0.05, 60
-FLAGS = {"empty": "Empty", "constant": "Constant", "sparse": "Sparse"}
+FLAGS = {"empty": message("Empty"), "constant": message("Constant"), "sparse": message("Sparse")}
 COLUMNS: Columns = {
-    "coverage": ("Coverage", partial(percent, digits=0)),
+    "coverage": (message("Coverage"), partial(percent, digits=0)),
     **only("ic", "rank_ic", "rank_icir", "rank_ic_t"),
-    "spread": ("Decile spread", partial(percent, digits=2)),
-    "turnover": ("Daily turnover", partial(percent, digits=0)),
-    "cluster": ("Cluster", whole),
+    "spread": (message("Decile spread"), partial(percent, digits=2)),
+    "turnover": (message("Daily turnover"), partial(percent, digits=0)),
+    "cluster": (message("Cluster"), whole),
 }
+
+
+def write_report(folder: Path, language: str | None = None, out: Path | None = None) -> None:
+    """By default in the run's own language, and as its report.pdf."""
+    stored = StoredStudy(folder)
+    with in_language(language := language or stored.language):
+        typeset(out or folder / REPORT, stored.title, study_pages(stored), stored.warnings, language, contents=True)
 
 
 def study_pages(study: StoredStudy) -> Iterator[Block]:
@@ -94,7 +106,7 @@ def _summary(study: StoredStudy, leaders: pl.DataFrame) -> Iterator[Block]:
     ]
     for flag, title in FLAGS.items():
         if names := flagged.filter(flag=flag)["factor"].to_list():
-            more = [tr("{n} more", n=len(names) - DRAWN)] * (len(names) > DRAWN)
+            more = [tr("{n} more", n=len(names) - DRAWN)] if len(names) > DRAWN else []
             found.append(tr("{flag}: {names}.", flag=tr(title), names=listed(names[:DRAWN] + more)))
     yield bullets(found)
     if leaders.height:
@@ -107,7 +119,7 @@ def _method(study: StoredStudy) -> Iterator[Block]:
     rows = {
         tr("Data"): protocol.data(study),
         tr("Factors"): protocol.factors(study, study.factors.height),
-        "IC": protocol.judged_on(study),
+        message("IC"): protocol.judged_on(study),
         tr("Coverage"): tr("The share of the members that traded for which the factor has a value."),
         tr("Decile spread"): tr("The top decile's mean {n}-day return less the bottom one's.", n=study.horizon),
         tr("Daily turnover"): tr("The share of those two deciles that is replaced from one day to the next."),
@@ -150,7 +162,7 @@ def _clusters(study: StoredStudy) -> Iterator[Block]:
     )
     title = tr("Rank correlation of the {n} strongest factors, by cluster", n=len(names))
     yield block("section", tr("Clusters"))
-    yield chart(plots.matrix(title, square, names, 1, "{x:.1f}"), "factor_correlations.parquet")
+    yield chart(charts.matrix(title, square, names, 1, "{x:.1f}"), "factor_correlations.parquet")
     yield block(
         "note",
         tr(
@@ -172,9 +184,9 @@ def _every_factor(study: StoredStudy) -> Iterator[Block]:
     factors = study.factors.join(late, "factor", maintain_order="left").join(long, "factor", maintain_order="left")
     columns: Columns = {
         **COLUMNS,
-        "late": ("Rank IC, a day late", three_places),
-        "long": ("Rank IC, 20 days", three_places),
-        "flag": ("Flag", lambda flag: tr(FLAGS[flag]) if flag else ""),
+        "late": (message("Rank IC, a day late"), three_places),
+        "long": (message("Rank IC, 20 days"), three_places),
+        "flag": (message("Flag"), lambda flag: tr(FLAGS[flag]) if flag else ""),
     }
     yield block("section", tr("Every factor"))
     yield figures(tr("Factor"), columns, _rows(factors))

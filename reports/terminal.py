@@ -6,7 +6,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from resgat.reports.formats import number, percent
+from resgat.reports.render.formats import number, percent
 from resgat.reports.stored import StoredRun, StoredStudy
 
 HEADINGS = ["Rank IC", "Return", "Excess", "IR", "Drawdown", "Turnover"]
@@ -21,7 +21,7 @@ def print_results(folder: Path) -> None:
         for allocator in run.config["allocators"]:
             figures = run.metrics["portfolios"][name := f"{model}/{allocator}"]
             table.add_row(
-                name + " *" * (name == run.headline),
+                name + (" *" if name == run.headline else ""),
                 number(run.metrics["models"][model]["rank_ic"], 3),
                 percent(figures["annual_return"]),
                 percent(figures["annual_excess"]),

@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from resgat.backtest.loop import Allocator, trade
+from resgat.backtest.allocator import Allocator
+from resgat.backtest.exchange import open_exchange
+from resgat.backtest.loop import trade
 from resgat.backtest.settings import CostSettings, TradingSettings
-from resgat.backtest.tape import open_venue
 from resgat.data import MarketData, build_panel
-from resgat.data.folder import check_bars
+from resgat.data.validation import check_bars
 
 FREE = {"commission_bp": 0, "min_commission": 0, "slippage_bp": 0, "duties": False, "borrow_bp": 0}
 FREE |= {"impact": 0, "dividend_tax": 0}
@@ -35,9 +36,9 @@ def panel_of(stocks, start="2021-03-01", members=None):
     return build_panel(MarketData(check_bars(bars_of(stocks, start)), members))
 
 
-def venue_of(panel, costs=FREE, days=None, **trading):
+def exchange_of(panel, costs=FREE, days=None, **trading):
     days = days or range(len(panel.dates))
-    return open_venue(
+    return open_exchange(
         panel, days, TradingSettings(**{"capital": 100_000, "fill": "open"} | trading), CostSettings(**costs)
     )
 
@@ -46,24 +47,25 @@ class Scripted(Allocator):
     """Targets by day, as {symbol: weight}. On other days it keeps what it holds."""
 
     def __init__(self, panel, script):
+        super().__init__(None, len(panel.symbols))
         self.symbols, self.script = panel.symbols, script
 
-    def step(self, day, scores, account):
-        if day not in self.script:
-            return account.weights
-        return np.array([self.script[day].get(symbol, 0.0) for symbol in self.symbols])
+    def step(self, close, positions):
+        if close.day not in self.script:
+            return positions.weights
+        return np.array([self.script[close.day].get(symbol, 0.0) for symbol in self.symbols])
 
 
 def traded(stocks, script, start="2021-03-01", members=None, **settings):
     panel = panel_of(stocks, start, members)
-    return trade(venue_of(panel, **settings), np.zeros(panel.close.shape), Scripted(panel, script))
+    return trade(exchange_of(panel, **settings), np.zeros(panel.close.shape), Scripted(panel, script))
 
 
 def random_scores(panel, seed=0, memory=0.8):
     scores = np.random.default_rng(seed).standard_normal(panel.close.shape)
     for day in range(1, len(scores)):
         scores[day] += memory * scores[day - 1]
-    return np.where(panel.peers, scores, np.nan)
+    return np.where(panel.in_universe, scores, np.nan)
 
 
 def cut(data, last):

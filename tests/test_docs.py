@@ -11,7 +11,9 @@ import polars as pl
 import pytest
 
 from resgat.data import MarketData, calendars
-from resgat.pipeline import intraday, load_config, loading, stages, study
+from resgat.pipeline import intraday, load_config, study
+from resgat.pipeline.backtest import stages
+from resgat.pipeline.config import loading
 from resgat.pipeline.nightly import issuing
 from resgat.pipeline.reference import reference
 from tests.build import save

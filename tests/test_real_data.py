@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
-from scipy.stats import spearmanr
 
 from resgat.allocation.rules import Top, TopSettings
+from resgat.backtest.allocator import Allocator
 from resgat.backtest.benchmarks import index_returns, universe_returns
-from resgat.backtest.loop import Allocator, trade
+from resgat.backtest.loop import trade
 from resgat.backtest.statistics import periods_a_year
 from resgat.data import InputError, build_panel, import_files, read_bars, read_folder
 from resgat.factors import compute
@@ -18,7 +18,7 @@ from resgat.factors.features import formula_set
 from resgat.pipeline import run
 from tests.backtest.rules import assert_no_forbidden_fill
 from tests.backtest.test_statistics import assert_agrees_with_empyrical
-from tests.build import random_scores, venue_of
+from tests.build import exchange_of, random_scores
 from tests.data.vendor_files import returns
 from tests.factors.literal import Literal
 
@@ -32,7 +32,11 @@ def csi500(real_data):
 @pytest.fixture(scope="module")
 def qlib_run(real_data, tmp_path_factory):
     folder = tmp_path_factory.mktemp("qlib")
-    overrides = [f"scores={real_data / 'peers' / 'qlib_scores.parquet'}", 'allocators=["dropout"]', f"cache={folder}"]
+    overrides = [
+        f"scores={real_data / 'in_universe' / 'qlib_scores.parquet'}",
+        'allocators=["dropout"]',
+        f"cache={folder}",
+    ]
     overrides += ["trading.fill=open", "costs.impact=0", "costs.dividend_tax=0"]  # The independent backtest's terms.
     return run("csi500", real_data / "data" / "csi500", folder / "run", overrides=overrides)
 
@@ -45,14 +49,16 @@ def test_qlibs_scores_land_where_an_independent_backtest_put_them(qlib_run):
 def test_vectorbt_and_empyrical_agree_with_us(qlib_run):
     portfolio = qlib_run.portfolios["external/dropout"]
     assert_allclose(portfolio.to_vectorbt().value() / 1e8, portfolio.nav, rtol=1e-6)
-    figures, venue = qlib_run.metrics["portfolios"]["external/dropout"], portfolio.venue
-    assert_agrees_with_empyrical(figures, portfolio.returns, universe_returns(venue), periods_a_year(venue.dates))
+    figures, exchange = qlib_run.metrics["portfolios"]["external/dropout"], portfolio.exchange
+    assert_agrees_with_empyrical(figures, portfolio.returns, universe_returns(exchange), periods_a_year(exchange.dates))
 
 
 def test_no_forbidden_fill_in_seven_years(csi500):
     data, panel = csi500
-    venue = venue_of(panel, {"auction_share": 1}, range(panel.first_day, len(panel.dates)), capital=1e9)
-    portfolio = trade(venue, random_scores(panel)[panel.first_day :], Top(venue, TopSettings(share=0.3)))
+    exchange = exchange_of(panel, {"auction_share": 1}, range(panel.first_day, len(panel.dates)), capital=1e9)
+    portfolio = trade(
+        exchange, random_scores(panel)[panel.first_day :], Top(TopSettings(share=0.3), len(panel.symbols))
+    )
     assert (portfolio.track.blocked.sum(axis=0)[:3] > 100).all()
     assert_no_forbidden_fill(portfolio.statements()["fills"], data.bars)
     assert_allclose(portfolio.to_vectorbt().value(), portfolio.track.value, rtol=1e-6)
@@ -61,14 +67,17 @@ def test_no_forbidden_fill_in_seven_years(csi500):
 def test_holding_the_members_by_float_cap_tracks_the_index(csi500):
     panel = csi500[1]
     days = range(panel.first_day, len(panel.dates))
-    venue = venue_of(panel, days=days, capital=1e10, volume_share=0, write_down_days=10_000)
+    exchange = exchange_of(panel, days=days, capital=1e10, volume_share=0, write_down_days=10_000)
 
     class Members(Allocator):
-        def step(self, day, scores, account):
-            return (caps := panel.size[day] * account.member) / caps.sum()
+        def step(self, close, positions):
+            return (caps := close.panel.size[-1] * positions.member) / caps.sum()
 
-    held, index = trade(venue, np.zeros(venue.tape.close.shape), Members()).returns[1:], index_returns(venue)[1:]
-    for daily in (held, universe_returns(venue)[1:]):
+    held, index = (
+        trade(exchange, np.zeros(exchange.quotes.close.shape), Members(None, 0)).returns[1:],
+        index_returns(exchange)[1:],
+    )
+    for daily in (held, universe_returns(exchange)[1:]):
         assert np.corrcoef(daily, index)[0, 1] > 0.997
         assert (daily - index).std() * np.sqrt(244) < 0.018
         assert (daily - index).mean() * 244 == pytest.approx(0.013, abs=0.01)
@@ -84,8 +93,8 @@ def test_the_alphas_agree_with_the_literal_evaluator_through_the_halts_of_2015(c
     found, literal = compute(bars, members=members), Literal(bars, members)
     for name, formula in formula_set("alpha101").items():
         ours, expected = found[name].to_numpy(), literal(formula)
-        if not np.isclose(ours, expected, rtol=1e-6, atol=1e-8, equal_nan=True).mean() > 0.999:
-            assert spearmanr(ours, expected, nan_policy="omit")[0] > 0.995, name
+        agreeing = np.isclose(ours, expected, rtol=1e-6, atol=1e-8, equal_nan=True).mean()
+        assert agreeing > 0.999, (name, agreeing)
 
 
 def test_us_bars_without_most_columns_run(real_data):

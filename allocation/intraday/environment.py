@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from resgat.allocation.intraday.spans import MAX_INPUT, Span
-from resgat.data.arrays import kernel
+from resgat.core.kernels import kernel
 
 
 class Fee(NamedTuple):

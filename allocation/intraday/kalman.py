@@ -10,8 +10,8 @@ from scipy.signal import lfilter
 from resgat.allocation.intraday.environment import Fee, account
 from resgat.allocation.intraday.settings import SpanSettings
 from resgat.allocation.intraday.spans import Span, whole_span
-from resgat.data.arrays import kernel
-from resgat.data.simulated_minutes import MinuteSimulation, simulate_minutes
+from resgat.core.kernels import kernel
+from resgat.data.simulation.minutes import MinuteSimulation, simulate_minutes
 
 TUNING_BARS = 200_000
 THRESHOLDS = np.concatenate([np.linspace(0, 1, 21), np.linspace(1.25, 3, 8)])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from resgat.data.arrays import kernel
+from resgat.core.kernels import kernel
 
 # numpy's integers, since numba would compile a kernel again for each Python constant that it is called with.
 ONLINE, TARGET, GRADIENT, MEAN, SQUARE = np.arange(5)

@@ -7,7 +7,7 @@ import numpy as np
 from resgat.allocation.intraday.environment import Fee, observe, settle
 from resgat.allocation.intraday.network import ONLINE, Network, forward, memory_size, tanh
 from resgat.allocation.intraday.spans import Span
-from resgat.data.arrays import kernel
+from resgat.core.kernels import kernel
 
 OWN_CHOICE = 2
 """In place of a position: leave it to the policy."""

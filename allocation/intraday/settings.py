@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, model_validator
 
-from resgat.data.settings import Settings
+from resgat.core.settings import Settings
 
 
 class SpanSettings(Settings):

@@ -9,7 +9,7 @@ import polars as pl
 from numpy.lib.stride_tricks import sliding_window_view
 
 from resgat.allocation.intraday.settings import SpanSettings
-from resgat.data.errors import InputError
+from resgat.core.errors import InputError
 
 NIGHT = timedelta(hours=4)
 BREAK = timedelta(days=12)

@@ -6,7 +6,7 @@ import numpy as np
 
 from resgat.allocation.intraday.network import ONLINE, TARGET, Network, backward, beside, descend, forward, tanh
 from resgat.allocation.intraday.replay import Replay, choose
-from resgat.data.arrays import kernel
+from resgat.core.kernels import kernel
 
 NOW, NEXT = np.arange(2)
 

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from resgat.allocation.rl.environment import Allocation
+from resgat.allocation.rl.experience import Experience
 from resgat.allocation.rl.policy import MAX_GRADIENT, Policy, typical_holding
-from resgat.allocation.rl.state import Experience
 
 REWARD_SCALE = 100.0
 """Daily log returns in percent, which is the size that a value head learns easily."""

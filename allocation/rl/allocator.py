@@ -1,62 +1,124 @@
 """The `rl` allocator: it walks forward, and learns only from days that had ended when it trains."""
 
-from typing import Any
+import json
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import safetensors.numpy
 
-from resgat.allocation.rl.policy import Policy
+from resgat.allocation.rl.experience import Experience, experience_of
 from resgat.allocation.rl.settings import RLSettings
-from resgat.allocation.rl.state import Experience
-from resgat.allocation.rl.training import fit
-from resgat.backtest.loop import Account, Allocator
+from resgat.backtest.account import Positions
+from resgat.backtest.allocator import Allocator, Close
+from resgat.core.schedule import retraining_number
+from resgat.core.state import RowsByStock, ScoreRows
+
+if TYPE_CHECKING:
+    from resgat.allocation.rl.policy import Policy
 
 VALID_SHARE = 0.25
+CURVES, POLICIES = "curves.json", "policies"
+Parameters = dict[str, np.ndarray]
+
+
+@dataclass
+class RLState:
+    scores: ScoreRows = field(default_factory=list)
+    base: RowsByStock = field(default_factory=list)
+    due: list[bool] = field(default_factory=list)
+    """For each of the latest closes: the scores, the starting rule's targets, and whether it was a rebalance."""
+    closes: int = 0
+    first_fill: date | None = None
+    fold: int = -1
+    parameters: Parameters = field(default_factory=dict)
+    """The policy's. Empty while it follows the starting rule."""
+    outcomes: dict[str, int] = field(default_factory=lambda: {"folds": 0, "left_start": 0})
 
 
 class Reinforcement(Allocator):
-    """`experience` runs from the first out-of-sample score to the end of the test. `curves` records each fold."""
+    Settings = RLSettings
+    settings: RLSettings
+    state: RLState
 
-    def __init__(self, experience: Experience, first_fill: np.datetime64, settings: RLSettings, seed: int) -> None:
-        self.experience, self.settings, self.seed = experience, settings, seed
-        self.first_month = first_fill.astype("datetime64[M]")
-        self.fold = -1
+    def __init__(self, settings: RLSettings, stocks: int, seed: int = 0) -> None:
+        super().__init__(settings, stocks, seed)
         self.policy: Policy | None = None
-        self.policies: dict[str, Policy] = {}
+        self.learnt: dict[str, Parameters] = {}
+        """By the day of training: the policies that left the rule."""
         self.curves: list[dict[str, Any]] = []
-        self.counts = {"folds": 0, "left_start": 0}
+        self.trains = True
+
+    def new_state(self, stocks: int) -> RLState:
+        return RLState()
 
     @property
     def outcomes(self) -> dict[str, int]:
-        return self.counts
+        return self.state.outcomes
 
-    def step(self, day: int, scores: np.ndarray, account: Account) -> np.ndarray:
-        experience, today = self.experience, day - self.experience.venue.days.start
-        months = (experience.venue.dates[today].astype("datetime64[M]") - self.first_month).astype(int)
-        if (fold := max(months, 0) // self.settings.retrain_months) != self.fold:
-            self.fold = fold
-            self._retrain(today)
-        if self.policy is None or not account.shares.any():  # A policy has only ever learnt from an invested account.
-            return experience.start[today]
-        stocks = np.flatnonzero(account.member)
-        seen = experience.observe(np.array(today), account.weights, self.settings.lookback)
-        targets = np.zeros(len(scores))
+    def study(self, close: Close) -> None:
+        for rows, row in ((self.state.scores, close.scores), (self.state.base, close.base)):
+            rows.append(np.array(row))
+            del rows[: -self.settings.window_days - 1]
+        self.state.due = [*self.state.due[-self.settings.window_days :], close.is_rebalance]
+
+    def observe(self, close: Close) -> None:
+        self.study(close)
+        self.state.closes += 1
+        if self.state.closes == 2:
+            self.state.first_fill = close.date.item()
+
+    def step(self, close: Close, positions: Positions) -> np.ndarray:
+        state, settings, today = self.state, self.settings, close.date.item()
+        if (fold := retraining_number(state.first_fill or today, today, settings.retrain_months)) != state.fold:
+            state.fold, self.policy = fold, None
+            state.parameters = self._train(close) if self.trains else self.learnt.get(str(today), {})
+            state.outcomes["folds"] += 1
+            state.outcomes["left_start"] += bool(state.parameters)
+        if not state.parameters or not positions.shares.any():  # A policy has only learnt from an invested account.
+            return state.base[-1]
+        experience = self._experience(close, settings.lookback)
+        if self.policy is None:
+            from resgat.allocation.rl.training import restored_policy  # torch takes seconds to import.
+
+            self.policy = restored_policy(experience, settings, state.parameters)
+        stocks, targets = np.flatnonzero(positions.member), np.zeros(len(positions.member))
+        seen = experience.observe(np.array(len(experience.start) - 1), positions.weights, settings.lookback)
         targets[stocks] = self.policy.act({name: values[stocks] for name, values in seen.items()})
         return targets
 
-    def _retrain(self, today: int) -> None:
-        experience, settings, date = self.experience, self.settings, str(self.experience.venue.dates[today])
-        first = max(today - settings.window_days, 0)
-        self.counts["folds"] += 1
-        self.policy = None
-        if experience.scored[first:today].any(axis=1).sum() < settings.min_days:
-            return
-        border = today - int(VALID_SHARE * (today - first))
+    def save_learnt(self, folder: Path) -> None:
+        (folder / CURVES).write_text(json.dumps(self.curves), encoding="utf-8")
+        (folder / POLICIES).mkdir()
+        for day, parameters in self.learnt.items():
+            safetensors.numpy.save_file(parameters, folder / POLICIES / f"{day}.safetensors")
+
+    def load_learnt(self, folder: Path) -> None:
+        self.learnt = {file.stem: safetensors.numpy.load_file(file) for file in (folder / POLICIES).iterdir()}
+        self.trains = False
+
+    def _experience(self, close: Close, days: int) -> Experience:
+        state = self.state
+        scores, base, due = (np.array(rows[-days:]) for rows in (state.scores, state.base, state.due))
+        return experience_of(close.replay(len(scores)), scores, base, due, self.settings.features)
+
+    def _train(self, close: Close) -> Parameters:
+        if sum(not np.isnan(row).all() for row in self.state.scores[:-1]) < self.settings.min_days:
+            return {}
+        from resgat.allocation.rl.training import fit
+
+        experience = self._experience(close, len(self.state.scores))
+        today = len(experience.start) - 1
+        border = today - int(VALID_SHARE * today)
         train, valid = (
-            experience.part(days, np.flatnonzero(experience.venue.tape.member[days].any(axis=0)))
-            for days in (slice(first, border + 1), slice(border, today + 1))
+            experience.part(days, np.flatnonzero(experience.exchange.quotes.member[days].any(axis=0)))
+            for days in (slice(0, border + 1), slice(border, today + 1))
         )
-        self.policy, curve = fit(train, valid, settings, self.seed)
-        self.curves += [{"fold": date} | checkpoint._asdict() for checkpoint in curve]
-        if self.policy:
-            self.counts["left_start"] += 1
-            self.policies[date] = self.policy
+        policy, curve = fit(train, valid, self.settings, self.seed)
+        self.curves += [{"fold": str(close.date)} | checkpoint._asdict() for checkpoint in curve]
+        if policy is None:
+            return {}
+        self.learnt[str(close.date)] = {name: values.numpy() for name, values in policy.state_dict().items()}
+        return self.learnt[str(close.date)]

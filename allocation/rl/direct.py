@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from resgat.allocation.rl.experience import Experience
 from resgat.allocation.rl.policy import MAX_GRADIENT, TINY, Policy, excess_leverage
-from resgat.allocation.rl.state import Experience
 from resgat.backtest.ledger import at_limits, impact_costs
-from resgat.data.arrays import previous
+from resgat.core.arrays import previous
 
 
 class SmoothLedger:
@@ -20,23 +20,23 @@ class SmoothLedger:
     """
 
     def __init__(self, experience: Experience) -> None:
-        tape, terms = experience.venue.tape, experience.venue.terms
-        before, halted = previous(tape.close, 0.0) / tape.rights, np.isnan(tape.price)
-        price = np.where(halted, before, tape.price)
-        at_upper, at_lower = at_limits(tape.price, tape.upper, tape.lower)
+        quotes, terms = experience.exchange.quotes, experience.exchange.terms
+        before, halted = previous(quotes.close, 0.0) / quotes.split_ratio, np.isnan(quotes.price)
+        price = np.where(halted, before, quotes.price)
+        at_upper, at_lower = at_limits(quotes.price, quotes.upper, quotes.lower)
         due = previous(experience.due, False)[:, None]
-        buying = terms.commission + terms.slippage + tape.transfer_fee[:, None]
-        impact = impact_costs(tape.volatility, tape.volume * tape.close, terms.impact, terms.capital)
+        buying = terms.commission + terms.slippage + quotes.transfer_fee[:, None]
+        impact = impact_costs(quotes.volatility, quotes.volume * quotes.close, terms.impact, terms.capital)
         with np.errstate(invalid="ignore", divide="ignore"):
             tables = {
                 "to_fill": np.where(before > 0, price / before, 1.0),
-                "to_close": np.where(price > 0, tape.close / price, 1.0),
+                "to_close": np.where(price > 0, quotes.close / price, 1.0),
                 "can_buy": ~halted & ~at_upper & due,
-                "can_sell": ~halted & ~at_lower & (due | ~previous(tape.member, False)),
+                "can_sell": ~halted & ~at_lower & (due | ~previous(quotes.member, False)),
                 "buying": buying,
-                "selling": buying + tape.duty[:, None],
+                "selling": buying + quotes.duty[:, None],
                 "impact": previous(impact, 0.0),
-                "years": tape.years[:, None],
+                "years": quotes.years[:, None],
             }
         self.tables = {name: torch.as_tensor(values, dtype=torch.float32) for name, values in tables.items()}
         self.terms = terms

@@ -9,12 +9,12 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from resgat.allocation.rl.experience import MAX_FEATURE, Experience, Observation
 from resgat.allocation.rl.policy import excess_leverage, limit
 from resgat.allocation.rl.settings import RLSettings
-from resgat.allocation.rl.state import MAX_FEATURE, Experience, Observation
 from resgat.backtest import ledger
-from resgat.backtest.tape import Tape, Terms
-from resgat.data.arrays import kernel
+from resgat.backtest.exchange import Quotes, Terms
+from resgat.core.kernels import kernel
 
 RUINED = 1e-6
 """The share of the capital at which the log of an account's value stops falling."""
@@ -46,34 +46,38 @@ class Allocation(VectorEnv):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Observation, dict]:
         super().reset(seed=seed)
-        options, tape, terms = options or {}, self.experience.venue.tape, self.experience.venue.terms
-        drawn = self.np_random.integers(len(tape.close) - self.length, size=self.num_envs)
+        options, quotes, terms = options or {}, self.experience.exchange.quotes, self.experience.exchange.terms
+        drawn = self.np_random.integers(len(quotes.close) - self.length, size=self.num_envs)
         self.days, self.steps = np.full(self.num_envs, options.get("day", drawn)), 0
-        self.targets = self.experience.start[self.days] * (not options.get("cash"))
-        close = np.where(tape.written_down[self.days] | (tape.close[self.days] == 0), np.inf, tape.close[self.days])
+        self.targets = self.experience.start[self.days]
+        if options.get("cash"):
+            self.targets[:] = 0.0
+        close = np.where(
+            quotes.written_down[self.days] | (quotes.close[self.days] == 0), np.inf, quotes.close[self.days]
+        )
         self.shares = np.trunc(self.targets * terms.capital / close)
-        spent = (self.shares * tape.close[self.days]).sum(axis=1)
+        spent = (self.shares * quotes.close[self.days]).sum(axis=1)
         self.cash = np.column_stack([np.maximum(terms.capital - spent, 0), np.maximum(spent - terms.capital, 0)])
         self.value, self.years_held = np.full(self.num_envs, terms.capital), np.zeros_like(self.shares)
         return self._observe(), {}
 
     def step(self, actions: np.ndarray) -> tuple[Observation, np.ndarray, np.ndarray, np.ndarray, dict]:
-        experience, settings, venue = self.experience, self.settings, self.experience.venue
+        experience, settings, exchange = self.experience, self.settings, self.experience.exchange
         due = experience.due[self.days]
         self.targets[due] = limit(torch.as_tensor(actions, dtype=torch.float64), settings).numpy()[due]
         books = ledger.Book(self.shares, self.cash, self.years_held)
-        value, traded = _turn(venue.tape, venue.terms, self.days, books, self.targets, due)
-        value = np.maximum(value, RUINED * venue.terms.capital)
+        value, traded = _turn(exchange.quotes, exchange.terms, self.days, books, self.targets, due)
+        value = np.maximum(value, RUINED * exchange.terms.capital)
         reward = np.log(value / self.value) - np.log1p(experience.universe[self.days]) * (settings.reward == "relative")
         self.days, self.steps = self.days + 1, self.steps + 1
-        reward -= settings.leverage_penalty * venue.tape.years[self.days] * excess_leverage(self.targets)
+        reward -= settings.leverage_penalty * exchange.quotes.years[self.days] * excess_leverage(self.targets)
         info, self.value = {"turnover": traded / 2 / self.value}, value
         ended = np.full(self.num_envs, self.steps >= self.length)
         return self._observe(), reward, np.zeros_like(ended), ended, info
 
     def _observe(self) -> Observation:
-        tape = self.experience.venue.tape
-        weights = ledger.position_values(self.shares, tape.close[self.days], tape.written_down[self.days])
+        quotes = self.experience.exchange.quotes
+        weights = ledger.position_values(self.shares, quotes.close[self.days], quotes.written_down[self.days])
         weights = (weights / self.value[:, None]).clip(-MAX_WEIGHT, MAX_WEIGHT)
         return self.experience.observe(self.days, weights, self.settings.lookback)
 
@@ -101,14 +105,14 @@ def _first(batch: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 @kernel
 def _turn(
-    tape: Tape, terms: Terms, days: np.ndarray, books: ledger.Book, targets: np.ndarray, due: np.ndarray
+    quotes: Quotes, terms: Terms, days: np.ndarray, books: ledger.Book, targets: np.ndarray, due: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Take each account through its next day. Returns its value, and the value that it traded."""
     value, traded = np.empty(len(days)), np.empty(len(days))
     journal = ledger.open_account(targets.shape[1], 0.0)[1]
     for n, day in enumerate(days):
         book = ledger.Book(books.shares[n], books.cash[n], books.years_held[n])
-        involved = journal.lists[0][: ledger.turn(tape, terms, day + 1, book, targets[n], due[n], journal)]
-        value[n] = ledger.value_within(tape, day + 1, book, involved)
+        involved = journal.lists[0][: ledger.size_and_step(quotes, terms, day + 1, book, targets[n], due[n], journal)]
+        value[n] = ledger.value_within(quotes, day + 1, book, involved)
         traded[n] = (np.abs(journal.filled) * journal.price).sum()
     return value, traded

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 
 from resgat.allocation.rl.a3c import REWARD_SCALE
 from resgat.allocation.rl.environment import SingleAllocation
+from resgat.allocation.rl.experience import Experience
 from resgat.allocation.rl.policy import Policy, typical_holding
-from resgat.allocation.rl.state import Experience
-from resgat.data.errors import needing
+from resgat.core.errors import needing
 
 with needing("ppo", "The learner 'ppo'"):
     from gymnasium.wrappers import TransformReward

@@ -4,11 +4,11 @@ from typing import Literal
 
 from pydantic import Field, model_validator
 
-from resgat.data.hardware import Device
-from resgat.data.settings import Settings
+from resgat.backtest.allocator import AllocatorSettings
+from resgat.core.hardware import Device
 
 
-class RLSettings(Settings):
+class RLSettings(AllocatorSettings):
     start: Literal["optimizer", "buffer", "top", "dropout", "equal"] = "optimizer"
     """The rule that the policy begins from, and follows until it has shown an improvement."""
     learner: Literal["direct", "a3c", "ppo"] = "direct"
@@ -62,6 +62,26 @@ class RLSettings(Settings):
     """How often in a fold's training the policy is judged on validation days."""
     min_t: float = 0.5
     """The t-statistic by which the best checkpoint must beat the starting rule in validation, to replace it."""
+
+    @property
+    def base(self) -> str:
+        return self.start
+
+    @property
+    def earlier_days(self) -> int:
+        return self.history_days
+
+    @property
+    def memory_days(self) -> int:
+        return self.window_days
+
+    @property
+    def shorts(self) -> bool:
+        return self.shorting
+
+    @property
+    def credit(self) -> float:
+        return self.leverage - 1
 
     @model_validator(mode="after")
     def _can_train(self) -> "RLSettings":

@@ -3,17 +3,17 @@
 import copy
 from collections.abc import Callable
 from contextlib import nullcontext
-from importlib import import_module
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
+from resgat.allocation.rl import a3c, direct
 from resgat.allocation.rl.environment import Allocation
+from resgat.allocation.rl.experience import Experience, Observation
 from resgat.allocation.rl.policy import Policy
 from resgat.allocation.rl.settings import RLSettings
-from resgat.allocation.rl.state import Experience, Observation
-from resgat.data.hardware import device_for, one_torch_thread, seeding
+from resgat.core.hardware import device_for, one_torch_thread, seeding
 
 
 class Checkpoint(NamedTuple):
@@ -31,9 +31,20 @@ def new_policy(experience: Experience, settings: RLSettings, seed: int) -> Polic
         return Policy(experience.features.shape[-1], settings)
 
 
+def restored_policy(experience: Experience, settings: RLSettings, parameters: dict[str, np.ndarray]) -> Policy:
+    policy = new_policy(experience, settings, 0)
+    policy.load_state_dict({name: torch.tensor(values) for name, values in parameters.items()})
+    return policy
+
+
 def learn(policy: Policy, experience: Experience, seed: int, after_update: Callable[[float], bool]) -> None:
     """Train with the configured learner until `after_update`, which is told each update's reward, returns False."""
-    import_module(f"resgat.allocation.rl.{policy.settings.learner}").train(policy, experience, seed, after_update)
+    if policy.settings.learner == "ppo":
+        from resgat.allocation.rl import ppo  # It needs an extra.
+
+        ppo.train(policy, experience, seed, after_update)
+    else:
+        {"direct": direct, "a3c": a3c}[policy.settings.learner].train(policy, experience, seed, after_update)
 
 
 def play(act: Callable[[Observation], np.ndarray], experience: Experience, settings: RLSettings) -> np.ndarray:

@@ -11,20 +11,22 @@ from urllib.parse import quote
 
 import polars as pl
 
+from resgat.core.errors import InputError, suggest
+from resgat.core.files import atomic_write
+from resgat.core.notes import Note
 from resgat.data import calendars
 from resgat.data.download.baostock import Baostock
 from resgat.data.download.source import INDICES, FetchError, Request, Source
 from resgat.data.download.tushare import Tushare
 from resgat.data.download.yahoo import Yahoo
-from resgat.data.errors import InputError, suggest
-from resgat.data.folder import KEYS, MEMBER_COLUMNS, check_members
 from resgat.data.importing import add_tables
-from resgat.data.notes import Note
+from resgat.data.io.sheets import Sheet, read_text
+from resgat.data.io.tables import read_table
 from resgat.data.reading import read_stored
-from resgat.data.sheets import Sheet, read_text
-from resgat.data.store import durable, locked, read_manifest
+from resgat.data.schema import KEYS, MEMBER_COLUMNS
+from resgat.data.store import locked, read_manifest
 from resgat.data.symbols import standard
-from resgat.data.tables import read_table
+from resgat.data.validation import check_members
 from resgat.data.vendors.files import Options, Table, read_sheets
 from resgat.data.vendors.layouts import PLAIN
 
@@ -44,7 +46,18 @@ def fetch(
     start: date | None = None,
     track: Track = lambda _, requests: requests,
 ) -> date:
-    """Returns the session that the folder now reaches. It remembers `universe` and `start` for the next time."""
+    """Download into a data folder, or bring it up to date. Returns the session that it now reaches.
+
+    Args:
+        source: `baostock`, `tushare` or `yfinance`.
+        data: The data folder. It remembers `universe` and `start` for the next time.
+        universe: An index such as `csi500`, symbols with commas, or a file of members.
+        start: The first day to trade or train on. A year of warm-up is fetched before it.
+        track: Shows the progress.
+
+    Example:
+        fetch("baostock", "my_data", "csi300", date(2018, 1, 1))
+    """
     if source not in SOURCES:
         raise InputError(f"'{source}' is not a source. {suggest(source, SOURCES)}")
     folder, kind = Path(data).expanduser(), SOURCES[source]
@@ -111,7 +124,7 @@ class _Download:
             symbols |= set(stored.members["symbol"])
         labels = self._ask("Industries", vendor.industries(since, self.last))
 
-        newest = {} if stored.bars is None else dict(stored.bars.group_by("symbol").agg(pl.col("date").max()).rows())
+        newest = dict(stored.bars.group_by("symbol").agg(pl.col("date").max()).rows()) if stored.bars.height else {}
         listed = {symbol for table in members for symbol in table.rows["symbol"].unique()}
         firsts = {
             symbol: newest[symbol] - OVERLAP if self.through and symbol in newest else origin
@@ -121,7 +134,7 @@ class _Download:
             or newest.get(symbol, origin) > self.last - DELISTED
         }
         bars = self._ask("Bars", vendor.bars(firsts, self.last))
-        if stored.bars is not None and (revised := _revised(stored.bars, bars, newest)):
+        if stored.bars.height and (revised := _revised(stored.bars, bars, newest)):
             bars = [table._replace(rows=table.rows.filter(~pl.col("symbol").is_in(revised))) for table in bars]
             bars += self._ask("Revised bars", vendor.bars(dict.fromkeys(revised, origin), self.last))
         notes, short = self._check(bars, firsts)
@@ -139,10 +152,12 @@ class _Download:
         words = read_text(path).replace(",", " ").split() if path.is_absolute() else universe.split(",")
         if "start" not in map(str.lower, words[:10]):
             return [], {standard(word.strip(), bare=True) for word in words if word.lower() not in ("symbol", "ticker")}
-        spells = check_members(read_table(path, MEMBER_COLUMNS), universe)
-        symbols = {symbol: standard(symbol, bare=True) for symbol in spells["symbol"]}
-        spells = spells.with_columns(pl.col("symbol").replace(symbols), _source=pl.lit(universe))
-        return [Table(PLAIN, spells)], set(spells.filter(~(pl.col("end") < self.start).fill_null(False))["symbol"])
+        memberships = check_members(read_table(path, MEMBER_COLUMNS), universe)
+        symbols = {symbol: standard(symbol, bare=True) for symbol in memberships["symbol"]}
+        memberships = memberships.with_columns(pl.col("symbol").replace(symbols), _source=pl.lit(universe))
+        return [Table(PLAIN, memberships)], set(
+            memberships.filter(~(pl.col("end") < self.start).fill_null(False))["symbol"]
+        )
 
     def _ask(self, title: str, requests: Iterable[Request]) -> list[Table]:
         """Each reply is put on disk as it comes, and read like a vendor's file."""
@@ -175,8 +190,9 @@ class _Download:
         eve = counts[max((day for day in counts if day < self.last), default=self.last)]
         if (lacking := eve - counts.get(self.last, 0)) > max(1, self.vendor.may_lack * eve):
             raise self._discard(None, f"{self.vendor.name} has published only part of {self.last}", short=True)
-        template = "{source} has no bars for {count} stocks, such as {symbol}."
-        notes = [Note(template, source=self.vendor.name, count=len(empty), symbol=empty[0])] if empty else []
+        notes = (
+            [Note("vendor_lacks_stocks", source=self.vendor.name, count=len(empty), symbol=empty[0])] if empty else []
+        )
         return notes, lacking > 0
 
     def _discard(self, key: str | None, problem: str, short: bool = False) -> FetchError:
@@ -190,9 +206,8 @@ class _Download:
         return FetchError(f"{problem}. The folder is as it was. Run the same command again later.")
 
     def _keep(self, name: str, write: Callable[[Any], object]) -> None:
-        with durable(draft := self.spool / "draft") as file:
+        with atomic_write(self.spool / name) as draft, draft.open("wb") as file:
             write(file)
-        draft.replace(self.spool / name)
 
 
 def _revised(stored: pl.DataFrame, bars: list[Table], newest: dict[str, date]) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import polars as pl
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt
 
-from resgat.data.errors import InputError, needing
+from resgat.core.errors import InputError, needing
 
 T = TypeVar("T")
 ATTEMPTS, DEADLINE_SECONDS = 4, 60.0

@@ -7,10 +7,10 @@ from functools import partial
 
 import polars as pl
 
+from resgat.core.errors import InputError
 from resgat.data.calendars import calendar_of
 from resgat.data.download import source
 from resgat.data.download.source import INDICES, SIZES, FetchError, Request, Source, Unreliable
-from resgat.data.errors import InputError
 
 BARS = "ts_code,trade_date,open,high,low,close,pre_close,vol,amount"
 CAPS = "ts_code,trade_date,total_mv,circ_mv"

@@ -8,7 +8,7 @@ import polars as pl
 
 from resgat.data.download import source
 from resgat.data.download.source import Request, Source, Unreliable
-from resgat.data.folder import PRICES
+from resgat.data.schema import PRICES
 from resgat.data.vendors.prices import in_cents, without_jitter
 
 RATE_SECONDS = 60

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import date
 from functools import reduce
 from pathlib import Path
@@ -11,24 +11,16 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from resgat.data.errors import InputError
-from resgat.data.folder import (
-    BAR_COLUMNS,
-    KEYS,
-    LEVELS,
-    MEMBER_COLUMNS,
-    PRICES,
-    REQUIRED,
-    check_benchmark,
-    check_members,
-)
+from resgat.core.errors import InputError
+from resgat.core.notes import Note, added_up
+from resgat.core.threads import in_threads
+from resgat.data.io.tables import distinct, one_row_each, refuse_rows
 from resgat.data.markets import A_SHARE, is_a_share
-from resgat.data.notes import Note, added_up
+from resgat.data.schema import BAR_COLUMNS, KEYS, LEVELS, MEMBER_COLUMNS, PRICES, REQUIRED, MarketData
 from resgat.data.store import ROW_GROUP
 from resgat.data.symbols import spelt_as
-from resgat.data.tables import distinct, one_row_each, refuse_rows
-from resgat.data.threads import in_threads
-from resgat.data.vendors import companions
+from resgat.data.validation import check_benchmark, check_members
+from resgat.data.vendors import side_tables as side_tables
 from resgat.data.vendors.files import Options, Table, files_under, read_files
 from resgat.data.vendors.layouts import COLUMNS, PLAIN
 from resgat.data.vendors.merging import merge_whole
@@ -39,28 +31,6 @@ from resgat.data.vendors.updating import FACTORS, with_stored
 INDEX_JUMP = 0.1
 UNDATED = date(1900, 1, 1)
 FACTS = {*FACTORS, "float_cap", "total_cap", "is_st"}
-
-
-@dataclass(frozen=True)
-class Contents:
-    """The tables of a data folder. Any may be absent while it is being filled."""
-
-    bars: pl.DataFrame | None = None
-    members: pl.DataFrame | None = None
-    benchmark: pl.DataFrame | None = None
-    extras: pl.DataFrame | None = None
-    industries: pl.DataFrame | None = None
-    index: str | None = None
-    """The benchmark's symbol."""
-    notes: list[Note] = field(default_factory=list)
-
-    def summary(self) -> str:
-        tables = [name for name in ("members", "benchmark", "extras", "industries") if getattr(self, name) is not None]
-        beside = f" Also: {', '.join(tables)}." * bool(tables)
-        if self.bars is None:
-            return "no bars yet." + beside
-        dates, symbols = self.bars["date"], self.bars["symbol"]
-        return f"{len(dates):,} bars of {symbols.n_unique():,} stocks, {dates[0]} to {dates[-1]}." + beside
 
 
 def read_paths(paths: Sequence[Path], options: Options, notes: list[Note]) -> list[Table]:
@@ -76,17 +46,18 @@ def read_paths(paths: Sequence[Path], options: Options, notes: list[Note]) -> li
     return tables
 
 
-def assemble(tables: list[Table], stored: Contents, options: Options) -> Contents:
+def assemble(tables: list[Table], stored: MarketData, options: Options) -> MarketData:
     """It empties `tables`, so that their memory is freed on the way."""
     kinds = defaultdict(list)
     while tables:
         table = tables.pop(0)
         kinds[_kind(table)].append(table)
     notes: list[Note] = []
-    facts, extras = _facts(kinds["facts"], [stored.bars, *(table.rows for table in kinds["bars"])])
-    halts = [table.rows.filter(volume=0).select(*KEYS) for table in kinds["bars"] if stored.bars is not None]
+    old = stored.bars if stored.bars.height else None
+    facts, extras = _facts(kinds["facts"], [old, *(table.rows for table in kinds["bars"])])
+    halts = [table.rows.filter(volume=0).select(*KEYS) for table in kinds["bars"] if old is not None]
     new, indices = _bars(kinds.pop("bars", []), facts, notes)
-    bars = with_stored(stored.bars, new, facts, halts, notes)
+    bars = with_stored(old, new, facts, halts, notes)
     notes[:] = added_up(notes)
     symbols = [] if bars is None else bars["symbol"].unique().to_list()
     if len(markets := {is_a_share(symbol): symbol for symbol in symbols if re.search(rf"{A_SHARE}|^\D+$", symbol)}) > 1:
@@ -100,19 +71,24 @@ def assemble(tables: list[Table], stored: Contents, options: Options) -> Content
         )
         return rows.with_columns(spelt_as(rows["symbol"], symbols))
 
-    spells, lists, labels = joined("spells"), joined("lists"), joined("industries")
-    result = replace(stored, bars=bars, extras=reduce(companions.with_extras, extras, stored.extras), notes=notes)
-    if spells is not None:
-        spells = check_members(spells.select(*MEMBER_COLUMNS), spells["_source"][0])
-        result = replace(result, members=companions.merge_members(result.members, spells))
+    memberships, lists, labels = joined("memberships"), joined("lists"), joined("industries")
+    result = replace(
+        stored,
+        bars=stored.bars if bars is None else bars,
+        extras=reduce(side_tables.with_extras, extras, stored.extras),
+        notes=notes,
+    )
+    if memberships is not None:
+        memberships = check_members(memberships.select(*MEMBER_COLUMNS), memberships["_source"][0])
+        result = replace(result, members=side_tables.merge_members(result.members, memberships))
     if lists is not None:
         result = _with_lists(result, lists, options)
     if labels is not None:
         result = _with_labels(result, labels)
-    if result.bars is not None and result.industries is not None and (new is not None or labels is not None):
-        result = replace(result, bars=companions.with_industries(result.bars, result.industries, notes))
+    if result.bars.height and result.industries is not None and (new is not None or labels is not None):
+        result = replace(result, bars=side_tables.with_industries(result.bars, result.industries, notes))
     result = _with_index(result, [*indices, *(table.rows for table in kinds["index"])], lists, options)
-    return replace(result, bars=None if result.bars is None else _finished(result.bars))
+    return replace(result, bars=_finished(result.bars)) if result.bars.height else result
 
 
 def _kind(table: Table) -> str:
@@ -125,7 +101,7 @@ def _kind(table: Table) -> str:
             "that is known. Leave the file out; or, if it is such a list, that column."
         )
     if {"start", "end"} <= given and "close" not in given:
-        return "spells"
+        return "memberships"
     if set(REQUIRED) <= given:
         return "bars"
     is_index = rows["symbol"].str.contains(r"^\^|^(000\d{3}\.SH|399\d{3}\.SZ)$").all()
@@ -185,7 +161,7 @@ def _bars(
 
     def convert(n: int) -> tuple[pl.DataFrame, pl.DataFrame]:
         (layout, rows, _), jobs[n] = jobs[n], None
-        stocks, indices = split_indices(by_stock(reduce(companions.with_facts, facts, rows)))
+        stocks, indices = split_indices(by_stock(reduce(side_tables.with_facts, facts, rows)))
         return as_traded(stocks, layout, notes), indices
 
     results = in_threads(convert, range(len(jobs)))
@@ -230,32 +206,34 @@ def _by_date(parts: list[pl.DataFrame]) -> pl.DataFrame:
     return pl.DataFrame(in_threads(reordered, list(columns)))
 
 
-def _with_lists(held: Contents, lists: pl.DataFrame, options: Options) -> Contents:
+def _with_lists(held: MarketData, lists: pl.DataFrame, options: Options) -> MarketData:
     if "index" in lists.columns:
-        lists = companions.one_index(lists, "index", options.universe, "--universe")
+        lists = side_tables.one_index(lists, "index", options.universe, "--universe")
     lists = one_row_each(lists.drop("index", strict=False), [*KEYS], "")
-    members = companions.merge_members(held.members, companions.spells_of(lists), lists["date"].max())
+    members = side_tables.merge_members(held.members, side_tables.memberships_of(lists), lists["date"].max())
     if "index_weight" not in lists.columns:
         return replace(held, members=members)
     weights = lists.select(*KEYS, pl.col("index_weight") / pl.col("index_weight").sum().over("date"))
     everyone = lists.select(pl.col("date").unique()).join(members.select(pl.col("symbol").unique()), how="cross")
     weights = everyone.join(weights, on=[*KEYS], how="left").fill_null(0.0)  # Or a leaver's would stand for ever.
-    return replace(held, members=members, extras=companions.with_extras(held.extras, weights))
+    return replace(held, members=members, extras=side_tables.with_extras(held.extras, weights))
 
 
-def _with_labels(held: Contents, labels: pl.DataFrame) -> Contents:
+def _with_labels(held: MarketData, labels: pl.DataFrame) -> MarketData:
     if "date" not in labels.columns:
-        held.notes.append(Note("Undated industries stand for every day. That is hindsight, and flatters returns."))
+        held.notes.append(Note("undated_industries"))
         labels = labels.with_columns(date=UNDATED)
     # An undated name would carry today's ST flag into the past.
-    names = [name for name in companions.LABELS if name in labels.columns]
+    names = [name for name in side_tables.LABELS if name in labels.columns]
     labels = labels.select(*KEYS, *names).drop_nulls([*KEYS])
     labels = labels.with_columns(pl.when(pl.col("date") > UNDATED).then(pl.col("^name$")).name.keep())
     tables = [table for table in (held.industries, labels) if table is not None]
-    return replace(held, industries=companions.changes_only(pl.concat(tables, how="diagonal")))
+    return replace(held, industries=side_tables.changes_only(pl.concat(tables, how="diagonal")))
 
 
-def _with_index(held: Contents, tables: list[pl.DataFrame], lists: pl.DataFrame | None, options: Options) -> Contents:
+def _with_index(
+    held: MarketData, tables: list[pl.DataFrame], lists: pl.DataFrame | None, options: Options
+) -> MarketData:
     """The index asked for, or else the stored one, that of the members, or the only one."""
     if not tables:
         return held
@@ -265,10 +243,9 @@ def _with_index(held: Contents, tables: list[pl.DataFrame], lists: pl.DataFrame 
     likely = [held.index, *(lists["index"].unique() if lists is not None and "index" in lists.columns else [])]
     wanted = options.benchmark or next((name for name in likely if name in names), None)
     if not wanted and (len(names) > 1 or (held.benchmark is not None and names != ["^benchmark"])):
-        template = "These indices are left out: {names}. To compare with one, import it with --benchmark."
-        held.notes.append(Note(template, names=", ".join(names[:8])))
+        held.notes.append(Note("indices_left_out", names=", ".join(names[:8])))
         return held
-    rows = companions.one_index(rows, "symbol", wanted, "--benchmark")
+    rows = side_tables.one_index(rows, "symbol", wanted, "--benchmark")
     index, benchmark = rows["symbol"][0], check_benchmark(rows, f"The index {rows['symbol'][0]}")
     if held.benchmark is not None and index == (held.index or "^benchmark"):
         nearest = benchmark.join_asof(held.benchmark, on="date", strategy="nearest", coalesce=False)

@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from resgat.data.cells import Unreadable, to_dates, to_truth
-from resgat.data.errors import InputError, suggest
-from resgat.data.notes import Note
-from resgat.data.sheets import Sheet, cells, column_name, open_sheets, plain_cells
+from resgat.core.errors import InputError, suggest
+from resgat.core.notes import Note
+from resgat.core.threads import in_threads
+from resgat.data.io.cells import Unreadable, to_dates, to_truth
+from resgat.data.io.sheets import Sheet, cells, column_name, open_sheets, plain_cells
+from resgat.data.io.tables import Schema, conform, distinct, refuse_repeats, refuse_rows
 from resgat.data.symbols import spellings, symbol_in
-from resgat.data.tables import Schema, conform, distinct, refuse_repeats, refuse_rows
-from resgat.data.threads import in_threads
 from resgat.data.vendors import layouts
 from resgat.data.vendors.layouts import COLUMNS, KNOWN, TDX_HEADER, Layout
 from resgat.data.vendors.prices import BY_CASH, INDEX_LEVEL
@@ -90,7 +90,7 @@ def read_files(files: Sequence[Path], options: Options, notes: list[Note]) -> li
     batches = [files[start : start + BATCH_FILES] for start in range(0, len(files), BATCH_FILES)]
     tables = list(chain.from_iterable(in_threads(read, batches)))
     if empty:
-        notes.append(Note("{count} files hold no rows, such as {file}.", count=len(empty), file=min(empty)))
+        notes.append(Note("empty_files", count=len(empty), file=min(empty)))
     return tables
 
 

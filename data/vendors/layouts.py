@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 
 import polars as pl
 
-from resgat.data.folder import BAR_COLUMNS, MEMBER_COLUMNS
-from resgat.data.sheets import column_name
-from resgat.data.tables import Schema
+from resgat.data.io.sheets import column_name
+from resgat.data.io.tables import Schema
+from resgat.data.schema import BAR_COLUMNS, MEMBER_COLUMNS
 
 # Besides ours: columns from which ours are worked out, and those of companion tables.
 COLUMNS: Schema = {

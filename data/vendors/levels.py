@@ -5,7 +5,7 @@ The ratio of traded to adjusted is constant between ex-dates, and on each day li
 
 import numpy as np
 
-from resgat.data.arrays import kernel
+from resgat.core.kernels import kernel
 
 ROUNDING = 0.002
 CONFIRM_DAYS = 3

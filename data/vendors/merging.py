@@ -3,9 +3,10 @@
 import numpy as np
 import polars as pl
 
-from resgat.data.errors import InputError
-from resgat.data.folder import KEYS, LEVELS, PRICES, SPLIT, UNLIMITED_BARS, before, near_range, unadjusted
-from resgat.data.tables import refuse_rows
+from resgat.core.errors import InputError
+from resgat.data.io.tables import refuse_rows
+from resgat.data.schema import KEYS, LEVELS, PRICES
+from resgat.data.validation import SPLIT, UNLIMITED_BARS, before, near_range, unadjusted
 from resgat.data.vendors.prices import VWAP
 
 SOURCE = "The new bars"

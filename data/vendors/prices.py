@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from resgat.data.errors import InputError
-from resgat.data.folder import BAR_COLUMNS, PRICES, already_adjusted, row_faults, traded_rows, unadjusted
-from resgat.data.notes import Note
+from resgat.core.errors import InputError
+from resgat.core.notes import Note
+from resgat.data.io.tables import refuse_rows, without_repeats
+from resgat.data.schema import BAR_COLUMNS, PRICES
 from resgat.data.symbols import INDEX
-from resgat.data.tables import refuse_rows, without_repeats
+from resgat.data.validation import already_adjusted, row_faults, traded_rows, unadjusted
 from resgat.data.vendors.layouts import COLUMNS, PLAIN, Layout
 
 SOURCE = "The bars"
@@ -26,7 +27,6 @@ BY_CASH = (
     "dividends were subtracted from the prices, so their returns are wrong. Export unadjusted prices (不复权) with "
     "adjustment factors or the previous close, or use resgat fetch."
 )
-UNTOLD = "Nothing shows the ex-dates of {count} stocks, such as {symbol} from {date}. Dividends are lost."
 FIRST = pl.col("_stock").ne_missing(pl.col("_stock").shift())
 VWAP = pl.when(pl.col("amount") > 0).then(pl.col("amount") / pl.col("volume"))
 TYPICAL = (pl.col("open") + pl.col("high") + pl.col("low") + pl.col("close")) / 4
@@ -93,7 +93,7 @@ def as_traded(rows: pl.DataFrame, layout: Layout, notes: list[Note]) -> pl.DataF
     elif layout is not PLAIN and "is_adjusted" not in bars.columns:
         bars = bars.with_columns(is_adjusted=pl.when(_off_tick(layout) & ~pl.col("_given")).then(True))
     bars = _with_caps(bars)
-    _note_the_untold(bars, layout, notes)
+    _note_missing_dividends(bars, layout, notes)
     known = bars.with_columns(pl.col("adj_factor").fill_null(1.0)) if "adj_factor" in bars.columns else bars
     for fault in row_faults(known, SOURCE):
         raise InputError(fault)
@@ -109,7 +109,7 @@ def as_traded(rows: pl.DataFrame, layout: Layout, notes: list[Note]) -> pl.DataF
 def _without_partial_bars(bars: pl.DataFrame, notes: list[Note]) -> pl.DataFrame:
     whole = bars.drop_nulls(PRICES)
     if partial := bars.height - whole.height:
-        notes.append(Note("{count} rows lack a price, and count as days without trading.", count=partial))
+        notes.append(Note("partial_bars", count=partial))
     return whole
 
 
@@ -151,10 +151,7 @@ def _in_shares(bars: pl.DataFrame, notes: list[Note]) -> pl.DataFrame:
         place = pl.when(each_stock((_outside(vwap).mean() <= 0.1) & centred)).then(n).otherwise(place)
     places = bars.select(place).to_series()
     if converted := bars.filter(FIRST, places > 0)["symbol"].to_list():
-        template = (
-            "{count} stocks were in lots or thousands by their amount / volume and are converted, such as {symbol}."
-        )
-        notes.append(Note(template, count=len(converted), symbol=converted[0]))
+        notes.append(Note("units_converted", count=len(converted), symbol=converted[0]))
     lot, unit = (pl.Series(units, dtype=pl.Float64).gather(places) for units in zip(*UNIT_PAIRS, strict=True))
     return bars.with_columns(pl.col("volume") * lot, pl.col("amount") * unit)
 
@@ -218,10 +215,7 @@ def _recovered(bars: pl.DataFrame, layout: Layout, notes: list[Note]) -> pl.Data
     ratio = np.ones(bars.height)
     ratio[bars["_adjusted"].to_numpy()] = traded_over_adjusted(*(column.to_numpy() for column in arrays))
     symbols = chosen.filter(FIRST)["symbol"]
-    template = (
-        "{count} stocks were adjusted by ratio, such as {symbol}. Traded prices are estimated from amount / volume."
-    )
-    notes.append(Note(template, count=len(symbols), symbol=symbols[0]))
+    notes.append(Note("prices_recovered", count=len(symbols), symbol=symbols[0]))
     bars = bars.with_columns(_ratio=ratio)
     own = pl.col("adj_factor") if "adj_factor" in bars.columns else pl.lit(None, pl.Float64)
     prices = [pl.col(PRICES) * pl.col("_ratio")]
@@ -276,13 +270,13 @@ def _with_factor(bars: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _note_the_untold(bars: pl.DataFrame, layout: Layout, notes: list[Note]) -> None:
+def _note_missing_dividends(bars: pl.DataFrame, layout: Layout, notes: list[Note]) -> None:
     """Without a sign of adjustment dividends are lost. With a previous close, years without an ex-date are the sign."""
     in_doubt = ~pl.col("_told") & (each_stock(pl.len()) > YEARS_OF_BARS if "pre_close" in bars else True)
     untold = bars.filter(in_doubt)
     if layout.adjusts != "volume too" and untold.height > (bars.height / 2 if "pre_close" in bars else 0):
         notes.append(
-            Note(UNTOLD, count=untold["symbol"].n_unique(), symbol=untold["symbol"][0], date=untold["date"][0])
+            Note("no_dividends", count=untold["symbol"].n_unique(), symbol=untold["symbol"][0], date=untold["date"][0])
         )
 
 

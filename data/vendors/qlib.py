@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from resgat.data.cells import Unreadable, to_dates
-from resgat.data.errors import InputError, suggest
-from resgat.data.folder import MEMBER_COLUMNS, PRICES
-from resgat.data.sheets import Sheet, read_text
+from resgat.core.errors import InputError, suggest
+from resgat.data.io.cells import Unreadable, to_dates
+from resgat.data.io.sheets import Sheet, read_text
+from resgat.data.io.tables import conform, named_cells
+from resgat.data.schema import MEMBER_COLUMNS, PRICES
 from resgat.data.symbols import INDEX, standard
-from resgat.data.tables import conform, named_cells
 from resgat.data.vendors.files import Table
 from resgat.data.vendors.layouts import Layout
 from resgat.data.vendors.prices import in_cents
@@ -79,10 +79,10 @@ def _members(root: Path, universe: str | None, calendar: pl.Series) -> list[Tabl
     if not (file := lists.get(universe or "all")):
         return []
     sheet = Sheet(str(file), [], list(MEMBER_COLUMNS), read_text(file).encode(), "\t")
-    spells = conform(named_cells(sheet, MEMBER_COLUMNS), MEMBER_COLUMNS, MEMBER_COLUMNS, str(file))
-    spells = spells.with_columns(
-        pl.col("symbol").replace({symbol: standard(symbol.upper()) for symbol in spells["symbol"].drop_nulls()}),
+    memberships = conform(named_cells(sheet, MEMBER_COLUMNS), MEMBER_COLUMNS, MEMBER_COLUMNS, str(file))
+    memberships = memberships.with_columns(
+        pl.col("symbol").replace({symbol: standard(symbol.upper()) for symbol in memberships["symbol"].drop_nulls()}),
         end=pl.when(pl.col("end") < calendar.max()).then("end"),  # Qlib ends a current membership on its last day.
         _source=pl.lit(str(file)),
     )
-    return [Table(QLIB, spells.filter(~pl.col("symbol").str.contains(INDEX)))]
+    return [Table(QLIB, memberships.filter(~pl.col("symbol").str.contains(INDEX)))]

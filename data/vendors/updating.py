@@ -4,10 +4,10 @@ from functools import reduce
 
 import polars as pl
 
-from resgat.data.errors import InputError
-from resgat.data.folder import KEYS
-from resgat.data.notes import Note
-from resgat.data.vendors import companions
+from resgat.core.errors import InputError
+from resgat.core.notes import Note
+from resgat.data.schema import KEYS
+from resgat.data.vendors import side_tables as side_tables
 from resgat.data.vendors.layouts import PLAIN
 from resgat.data.vendors.merging import IMPLIED_STEP, merge_bars, split_at
 from resgat.data.vendors.prices import as_traded, by_stock
@@ -45,11 +45,11 @@ def _with_facts(old: pl.DataFrame, facts: list[pl.DataFrame], notes: list[Note])
     """Stocks that new factors do not cover, or that are adjusted already, keep their own."""
     earlier, later = split_at(old, *facts)
     others = [rows.drop(FACTORS, strict=False) for rows in facts]
-    revised = pl.concat([earlier, reduce(companions.with_facts, others, later)], how="diagonal")
+    revised = pl.concat([earlier, reduce(side_tables.with_facts, others, later)], how="diagonal")
     if not any(name in FACTORS for rows in facts for name in rows.columns):
         return revised
     adjusted = pl.col("is_adjusted") if "is_adjusted" in old.columns else pl.lit(False)
-    refactored = reduce(companions.with_facts, facts, later.drop("adj_factor", strict=False))
+    refactored = reduce(side_tables.with_facts, facts, later.drop("adj_factor", strict=False))
     covered = refactored.filter(pl.col("adj_factor").is_not_null() & ~adjusted)
     if covered.is_empty():
         return revised

@@ -3,38 +3,30 @@
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from datetime import date, datetime
 from pathlib import Path
 
-import numpy as np
-import polars as pl
 from filelock import FileLock, Timeout
 
-from resgat.backtest.tape import market_for
+from resgat.backtest.exchange import market_for
+from resgat.core.errors import ImpossibleBars, InputError
+from resgat.core.notes import Note
 from resgat.data import calendars
-from resgat.data.errors import ImpossibleBars, InputError
-from resgat.data.holdings import Holdings, read_holdings
+from resgat.data.io.holdings import Holdings, read_holdings
 from resgat.data.markets import market_of
-from resgat.data.notes import Note
-from resgat.data.panel import Panel, build_panel
-from resgat.data.reading import read_folder, symbols_in
-from resgat.models.splits import scored_days
-from resgat.pipeline.cache import Cache, key_of
-from resgat.pipeline.config import Config
-from resgat.pipeline.inputs import data_key, require_room
-from resgat.pipeline.loading import Source, load_config
-from resgat.pipeline.nightly import guards, outputs, window
-from resgat.pipeline.nightly.headline import fingerprint, headline_only
-from resgat.pipeline.nightly.issuing import PAPER, Issuer
-from resgat.pipeline.nightly.signals import Signals, fold_number
-from resgat.pipeline.nightly.state import DRAFT, OUTBOX, ROOT, State, commit, flush, is_issued, publish, recover
+from resgat.data.panel import Panel
+from resgat.data.reading import symbols_in
+from resgat.pipeline.cache import versions
+from resgat.pipeline.config.loading import Source, load_config
+from resgat.pipeline.config.schema import Config
+from resgat.pipeline.engine.training import OwnModels
+from resgat.pipeline.nightly import guards, outputs
+from resgat.pipeline.nightly.headline import config_hash, engine_hash, headline_only
+from resgat.pipeline.nightly.issuing import Issuer
+from resgat.pipeline.nightly.resuming import Resumed
+from resgat.pipeline.nightly.state import DRAFT, OUTBOX, ROOT, Header, Record, commit, is_issued, publish, recover
 from resgat.pipeline.nightly.status import Flags, Night, NoOrders
-from resgat.pipeline.nightly.strategy import Strategy
-from resgat.pipeline.progress import say, stage, track
-from resgat.pipeline.scoring import OwnModels
-
-PAPER_STATE = [PAPER, "limits", "paper_nav", "ic"]
+from resgat.pipeline.progress import stage, track
 
 
 def run_nightly(
@@ -51,6 +43,20 @@ def run_nightly(
     """Issue the orders for the session after the last close, or after `date`, and catch up any nights before it.
 
     It returns how the night ended, as `<out>/status.json` records it. Bad input is recorded there too, and raised.
+
+    Args:
+        config: A preset's name, a TOML file or a mapping. Its headline portfolio is traded.
+        data: The data folder.
+        out: The job's own folder, the same every night.
+        date: Replay this night, with the data cut there.
+        holdings: A file of your positions and cash. By default a paper account is traded.
+        cash: Your cash, if that file does not give it.
+        overrides: Settings, each as `--set` takes it.
+        predictors: Your own models, as for `run`.
+
+    Example:
+        night = run_nightly("default", "my_data", "orders", holdings="holdings.csv")
+        print(night.status, night.flags, night.folder)
     """
     out = Path(out).expanduser()
     outputs.claim(out)
@@ -84,31 +90,27 @@ class _Job:
             raise InputError(f"Your model '{idle[0]}' is not part of the headline. Put it first in models.")
         self.own = own
         self.session, self.live, self.now = day, day is None, calendars.now()
-        self.draft, self.state = out / ROOT / DRAFT, recover(out)
-        self.fingerprint = fingerprint(config, self.own)
-        self.matches = self.state.values.get("fingerprint") == self.fingerprint
-        self.changed = bool(self.state.last) and not self.matches
-        self.whole = False
-        """Whether the panel has the whole history."""
+        self.draft, self.saved = out / ROOT / DRAFT, recover(out)
+        self.hashes = config_hash(config, own), engine_hash(config, own)
+        header = self.saved.header if self.saved else None
+        self.unchanged = self.saved if header and (header.config_hash, header.engine_hash) == self.hashes else None
+        """The saved state, if the strategy that wrote it is still ours."""
 
     def run(self) -> Night:
-        state = self.state
         if self.live and self.config.nightly.source:
             self._fetch()
-        market = state.values["market"] if self.matches else self._market()
+        market = self.unchanged.header.market if self.unchanged else self._market()
         self.calendar = calendar = calendars.calendar_of(market)
         closed = calendar.last_closed(self.now)
         self.session = session = self.session or closed
         if session > calendar.today(self.now) or calendar.after(closed) <= session:
             raise InputError(f"--date {session}: that session has not closed yet. The last was {closed}.")
         if is_issued(folder := self.out / str(session)):
-            return self._again(folder)
-        replay = bool(state.last and session <= state.last)
-        if replay or not self.matches:
-            self._start_over(keep_paper=not replay)
+            return self._already_issued(folder, session)
+        replay = bool(self.saved and session <= self.saved.header.last)
         with stage("Data"):
-            panel = self._panel(session)
-        last = panel.dates[-1].item()
+            resumed = Resumed(self.config, self.own, None if replay else self.unchanged, session)
+        last = resumed.panel.dates[-1].item()
         if last < session and not calendar.is_open(session):
             return Night(session, "holiday", f"The exchange was closed on {session}.")
         if last < session and session > calendar.last_day:
@@ -119,146 +121,78 @@ class _Job:
             )
         if last < session:
             raise NoOrders("stale", f"The data ends on {last}, before the session of {session}. Update it.")
-        self._advance(panel, replay)
+        self._issue(resumed, session, replay)
         return self._result(folder)
 
-    def _advance(self, panel: Panel, replay: bool) -> None:
-        config, state, session = self.config, self.state, panel.dates[-1].item()
-        setting_up, nights = not state.last, self._nights(panel)
-        refused = self._refusals(panel, nights)
-        tested = self._tested(panel) if self.whole else range(0)
-        days = tested if setting_up else nights
-        nights = range(max(nights.start, days.start), days.stop)
-        scratch, commitment = self.draft / "scratch", self.draft / "state"
-        scratch.mkdir(parents=True)
-        signals, unscored = Signals(config, panel, days, state), days
-        if self.whole:  # Setting up shares the backtest's cache. A later fold is of no use to anything else.
-            cache = Cache(config.cache if setting_up else scratch)
-            unscored = signals.train(
-                key_of(data_key(config), self.cut) if self.cut else data_key(config), cache, self.own, tested
-            )
+    def _issue(self, resumed: Resumed, session: date, replay: bool) -> None:
+        """The nights since the paper account's last. It outlives a change of strategy, but not one of its capital."""
+        config, panel = self.config, resumed.panel
+        paper = (
+            self.saved if self.saved and not replay and self.saved.header.capital == config.trading.capital else None
+        )
+        record = paper.record(panel.symbols) if paper else Record.opened(len(panel.symbols), config.trading.capital)
+        nights = range(panel.day_after(paper.header.last) if paper else len(panel.dates) - 1, len(panel.dates))
+        refused = self._refusals(panel, nights, paper.held if paper else set())
+        (draft := self.draft / "state").mkdir(parents=True)
         with stage("Scores"):
-            signals.score(unscored, nights)
+            advanced, nights = resumed.advance(nights, refused, self.calendar.after(session), record, self.draft)
         with stage("Orders"):
-            targets, due = Strategy(config, signals, state, scratch).run(refused)
-            self._issuer(panel, replay, refused).issue(signals, targets, due, nights, state, commitment / OUTBOX)
-        signals.remember()
-        state.values |= {"fingerprint": self.fingerprint, "last": str(session), "capital": config.trading.capital}
-        state.values |= {"market": market_for(panel, config.trading).name}
+            self._issuer(panel, replay, refused).issue(advanced, nights, resumed.monitor, record, draft / OUTBOX)
         if replay:
-            flush(commitment)
-            publish(commitment / OUTBOX / str(session), self.out)
+            publish(draft / OUTBOX / str(session), self.out)
         else:
-            commit(state, commitment, self.out)
+            header = Header(session, market_for(panel, config.trading).name, config.trading.capital, *self.hashes)
+            commit(header, record, resumed.state, panel.symbols, draft, self.out)
         outputs.prune(self.out, config.nightly.keep_reports, str(session))
-        if setting_up:
-            cache.prune(config.cache_gb)
 
-    def _nights(self, panel: Panel) -> range:
-        """Those since the paper account's last, or else tonight."""
-        last = self.state.values.get(PAPER, {}).get("date")
-        return range(_after(panel, last) if last else len(panel.dates) - 1, len(panel.dates))
-
-    def _refusals(self, panel: Panel, nights: range) -> dict[int, NoOrders]:
-        """Those of the missed nights. Tonight's is raised."""
-        settings, paper = self.config.nightly, self.state.tables.get(PAPER)
-        if panel.is_adjusted.any() and market_for(panel, self.config.trading).limits:
+    def _refusals(self, panel: Panel, nights: range, held: set[str]) -> dict[int, NoOrders]:
+        """Why each missed night gets no orders, if it does not. A reason against tonight's is raised instead."""
+        settings = self.config.nightly
+        if _has_adjusted_prices(panel) and market_for(panel, self.config.trading).limits:
             raise InputError("Orders for A-shares need prices as traded. Import unadjusted bars with their factors.")
         refused = guards.refusals(panel, nights, max(nights.start - 1, 0), settings)
         if nights[-1] in refused:
             raise refused[nights[-1]]
-        gone = set() if paper is None else set(paper.filter(pl.col("shares") != 0)["symbol"]) - set(panel.symbols)
-        if gone and self.session not in settings.accept:
+        if (gone := held - set(panel.symbols)) and self.session not in settings.accept:
             remedy = f"Restore its bars, or add {self.session} to nightly.accept to write it off."
             raise NoOrders("partial", f"The paper account holds {min(gone)}, which has left the data. {remedy}")
         return refused
 
-    def _again(self, folder: Path) -> Night:
+    def _already_issued(self, folder: Path, session: date) -> Night:
         """Nothing issued is worked out anew. Only orders for the user's holdings can be."""
         status, today = outputs.read_status(folder), self.calendar.today(self.now)
         if self.live and not self.holdings and not self.calendar.is_open(today):
-            return Night(today, "holiday", f"The exchange is closed on {today}. The orders of {self.session} stand.")
-        if status["config_hash"] != self.fingerprint:
+            return Night(today, "holiday", f"The exchange is closed on {today}. The orders of {session} stand.")
+        # Another release hashes the same config otherwise, so only a night of this one can be compared.
+        if status.get("release") == versions()["resgat"] and status["config_hash"] != self.hashes[0]:
             raise InputError(
                 f"{folder} was issued under another config, and is never rewritten. The new one applies from the next "
                 "night; to see it now, give another --out."
             )
         if self.holdings:
-            assert self.session
-            panel = (self.matches and window.read_window(self.state, self.data, self.session)) or self._read(
-                self.session
-            )
-            if panel.dates[-1].item() != self.session:
-                raise NoOrders("stale", f"The data has no bars for {self.session} any more. Restore them.")
+            panel = Resumed(self.config, self.own, self.unchanged, session).panel
+            if panel.dates[-1].item() != session:
+                raise NoOrders("stale", f"The data has no bars for {session} any more. Restore them.")
             self.draft.mkdir(parents=True)
             self._issuer(panel, status["replay"], {}).reissue(folder, self.draft / folder.name)
         return self._result(folder)
 
-    def _panel(self, session: date) -> Panel:
-        """Only the latest days, unless something has to be trained."""
-        values = self.state.values
-        if self.state.last and not self.own:
-            first_fill = date.fromisoformat(values["first_fill"])
-            same_fold = len({fold_number(self.config, first_fill, day) for day in (self.state.last, session)}) == 1
-            if same_fold and (panel := window.read_window(self.state, self.data, session)) and self._fits(panel):
-                return panel
-        panel = self._read(session)
-        if not self._fits(panel):
-            say("The data is not what the state was made from. Setting up again.")
-            self._start_over(keep_paper=True)
-        window.keep_window(self.state, self.market_data, panel, self.config)
-        del self.market_data
-        return panel
-
-    def _read(self, session: date) -> Panel:
-        data = read_folder(self.data)
-        self.cut, self.whole = (session if data.bars["date"][-1] > session else None), True
-        self.market_data = replace(data, bars=data.bars.filter(pl.col("date") <= session))
-        if self.market_data.bars.is_empty():
-            raise InputError(f"{self.data} has no bars by {session}. Give a later --date.")
-        require_room(self.config, self.market_data)
-        return build_panel(self.market_data)
-
-    def _fits(self, panel: Panel) -> bool:
-        """Whether the stocks that were last scored are, by and large, this data's members of that day."""
-        if not self.state.last or panel.dates[-1].item() < self.state.last:
-            return True
-        scored = set(self.state.tables["history"].filter(date=self.state.last)["symbol"])
-        peers = {panel.symbols[stock] for stock in np.flatnonzero(panel.peers[_after(panel, self.state.last) - 1])}
-        return len(scored & peers) >= 0.8 * len(scored | peers)
-
-    def _tested(self, panel: Panel) -> range:
-        """The backtest's days so far. The next session joins the dates, so that the test can begin with it."""
-        dates = np.append(panel.dates, np.datetime64(self.calendar.after(panel.dates[-1].item())))
-        split = self.config.split.changed(test_start=self.state.values.get("first_fill", self.config.split.test_start))
-        if split.test_start and dates[-1] < np.datetime64(split.test_start):
-            raise InputError(f"The night of {self.session} is before split.test_start. Give a later --date.")
-        start = scored_days(dates, panel.first_day, split).start
-        self.state.values |= {"first_fill": str(dates[start + 1]), "first_score": start}
-        return range(start, len(panel.dates))
-
-    def _start_over(self, keep_paper: bool) -> None:
-        """The paper account outlives a change of strategy, as a real one would, but not a change of its capital."""
-        same_account = self.state.values.get("capital") == self.config.trading.capital
-        self.state = self.state.only(*PAPER_STATE) if keep_paper and same_account else State()
-        if "ic" in self.state.tables:  # What was issued keeps its record.
-            self.state.tables["ic"] = self.state.tables["ic"].filter("issued")
-
     def _issuer(self, panel: Panel, replay: bool, refused: dict[int, NoOrders]) -> Issuer:
         flags, session = self._lateness(), panel.dates[-1].item()
         if self.live and self.holdings and self.holdings.saved and self.holdings.saved < self.calendar.opens(session):
-            flags["old_holdings"] = Note("The holdings were saved before the session of {date}.", date=session)
-        if self.changed and not replay:
-            flags["config_changed"] = Note("The config has changed since the last night, and the strategy with it.")
-        if panel.is_adjusted.any():
-            flags["adjusted"] = Note("The prices are adjusted. They are right only if adjusted to the latest day.")
-        about = {"portfolio": self.config.headline_name, "config_hash": self.fingerprint, "replay": replay}
+            flags["old_holdings"] = Note("old_holdings", date=session)
+        if self.saved and not self.unchanged and not replay:
+            flags["config_changed"] = Note("config_changed")
+        if _has_adjusted_prices(panel):
+            flags["adjusted"] = Note("adjusted_orders")
+        about = {"portfolio": self.config.headline_name, "config_hash": self.hashes[0], "replay": replay}
+        about["release"] = versions()["resgat"]
         return Issuer(self.config, panel, self.calendar, self.holdings, about, flags, refused)
 
     def _lateness(self) -> Flags:
         assert self.session
         late = self.live and self.now > self.calendar.opens(following := self.calendar.after(self.session))
-        return {"late": Note("The session of {date} has already opened.", date=following)} if late else {}
+        return {"late": Note("late", date=following)} if late else {}
 
     def _result(self, folder: Path) -> Night:
         status = outputs.read_status(folder)
@@ -279,8 +213,8 @@ class _Job:
         return trading.market if trading.market != "auto" else market_of(symbols_in(self.data)).name
 
 
-def _after(panel: Panel, day: object) -> int:
-    return int(np.searchsorted(panel.dates, np.datetime64(str(day)), side="right"))
+def _has_adjusted_prices(panel: Panel) -> bool:
+    return bool((panel.is_adjusted[-1] & panel.traded[-1]).any())
 
 
 def _day(given: date | str | None) -> date | None:

@@ -1,86 +1,116 @@
 """What one night hands to the next, and the one rename that commits it together with the nights' outputs."""
 
 import json
-import os
 import shutil
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from zipfile import BadZipFile
 
 import numpy as np
 import polars as pl
 
-from resgat.backtest.loop import Desk
-from resgat.data.errors import InputError
-from resgat.data.panel import Panel
+from resgat.backtest.account import Account
+from resgat.core.errors import InputError
+from resgat.core.files import put_in_place
+from resgat.core.state import ByStock, restore_state, save_state, saved_symbols
 from resgat.pipeline.nightly.status import STATUS
 
-FORMAT = 1
-ROOT, DRAFT, OUTBOX, RECORD = "state", ".draft", "outbox", "state.json"
+FORMAT = 2
+ROOT, DRAFT, OUTBOX, HEADER = "state", ".draft", "outbox", "state.json"
+NUMBERED = "[0-9]" * 6
+NAV_COLUMNS = pl.Schema({"date": pl.Date, "value": pl.Float64, "universe": pl.Float64})
+IC_COLUMNS = pl.Schema({"date": pl.Date, "known": pl.Date, "rank_ic": pl.Float64, "issued": pl.Boolean})
+
+
+class Header(NamedTuple):
+    last: date
+    """The last close that was lived through."""
+    market: str
+    capital: float
+    config_hash: str
+    engine_hash: str
 
 
 @dataclass
-class State:
-    """Plain JSON, Parquet and saved models. Tables go by date and symbol, since the panel's positions move."""
+class Record:
+    """The paper account and the realised IC. They outlive a change of strategy, as a real account would."""
 
-    values: dict[str, Any] = field(default_factory=dict)
-    tables: dict[str, pl.DataFrame] = field(default_factory=dict)
-    saved: dict[str, Path] = field(default_factory=dict)
-    """Folders of fitted models."""
+    account: Account
+    limits: ByStock
+    """The limit prices of its orders, over the close."""
+    nav: pl.DataFrame = field(default_factory=NAV_COLUMNS.to_frame)
+    ic: pl.DataFrame = field(default_factory=IC_COLUMNS.to_frame)
+
+    @classmethod
+    def opened(cls, stocks: int, capital: float) -> "Record":
+        return cls(Account.opened(stocks, capital), np.zeros(stocks))
+
+
+class Saved:
+    """A committed state. Its arrays are restored for whichever stocks the data now has."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.values = folder, json.loads((folder / HEADER).read_bytes())
+        if self.values["format"] > FORMAT:
+            raise InputError(
+                f"{folder.parent} has format {self.values['format']}, from a later resgat. Upgrade resgat."
+            )
+        hashes = (self.values.get(name, "") for name in ("config_hash", "engine_hash"))
+        self.header = Header(
+            date.fromisoformat(self.values["last"]), self.values["market"], self.values["capital"], *hashes
+        )
+        self.symbols = (
+            self._table("paper")["symbol"].to_list() if self._is_format_1 else saved_symbols(folder / "record")
+        )
+        shares = self.record(self.symbols).account.shares
+        self.held = {self.symbols[stock] for stock in np.flatnonzero(shares)}
+
+    def record(self, symbols: list[str]) -> Record:
+        if self._is_format_1:
+            return self._migrated(symbols)
+        restore_state(record := Record.opened(len(symbols), 0.0), symbols, self.folder / "record")
+        return record
+
+    def restore(self, strategy: Any, symbols: list[str]) -> None:
+        """Only for a state whose hashes are the job's, which one of format 1 never has."""
+        restore_state(strategy, symbols, self.folder / "strategy")
 
     @property
-    def last(self) -> date | None:
-        """The last close that was lived through."""
-        return date.fromisoformat(self.values["last"]) if "last" in self.values else None
+    def _is_format_1(self) -> bool:
+        return self.values["format"] == 1
 
-    def only(self, *names: str) -> "State":
-        values = {name: self.values[name] for name in names if name in self.values}
-        return State(values, {name: self.tables[name] for name in names if name in self.tables})
+    def _table(self, name: str) -> pl.DataFrame:
+        return pl.read_parquet(self.folder / f"{name}.parquet", glob=False)
 
-    def desk(self, name: str, panel: Panel, capital: float) -> Desk:
-        desk = Desk(len(panel.symbols), capital)
-        if name in self.tables:
-            for column, values in _columns(desk).items():
-                if column in self.tables[name].columns:
-                    values[:] = by_stock(self.tables[name], column, panel)
-            # Adjusted prices are restated after a split, and the shares that were counted in them must follow.
-            day = np.searchsorted(panel.dates, np.datetime64(self.values[name]["date"]), side="right") - 1
-            restated = by_stock(self.tables[name], "close", panel, np.nan) / panel.last_close[day]
-            for values in (desk.book.shares, desk.orders):
-                values *= np.where(panel.is_adjusted & (restated > 0), restated, 1.0)
-            desk.book.cash[:] = self.values[name]["cash"]
-        return desk
-
-    def keep_desk(self, name: str, desk: Desk, panel: Panel) -> None:
-        rows = pl.DataFrame({"symbol": panel.symbols, "close": panel.last_close[-1]} | _columns(desk))
-        self.tables[name] = rows.filter(pl.any_horizontal(pl.col("shares", "target", "order") != 0))
-        self.values[name] = {"date": str(panel.dates[-1]), "cash": desk.book.cash.tolist()}
+    def _migrated(self, symbols: list[str]) -> Record:
+        """Format 1 kept tables by symbol, and not the age of the shares: they count as just bought."""
+        paper, record = self._table("paper"), Record.opened(len(symbols), 0.0)
+        account = record.account
+        account.shares, account.targets, account.orders = (
+            by_stock(paper, name, symbols) for name in ("shares", "target", "order")
+        )
+        account.closes, account.cash = by_stock(paper, "close", symbols, np.nan), np.array(self.values["paper"]["cash"])
+        limits = by_stock(self._table("limits"), "to_close", symbols)
+        return Record(account, limits, self._table("paper_nav"), self._table("ic"))
 
 
-def by_stock(table: pl.DataFrame, column: str, panel: Panel, absent: float = 0.0) -> np.ndarray:
+def by_stock(table: pl.DataFrame, column: str, symbols: list[str], absent: float = 0.0) -> np.ndarray:
     values = dict(table.select("symbol", column).rows())
-    return np.array([values.get(symbol, absent) for symbol in panel.symbols], float)
+    return np.array([values.get(symbol, absent) for symbol in symbols], float)
 
 
-def _columns(desk: Desk) -> dict[str, np.ndarray]:
-    book = desk.book
-    return {"shares": book.shares, "target": desk.standing, "order": desk.orders, "years_held": book.years_held}
-
-
-def recover(out: Path) -> State:
+def recover(out: Path) -> Saved | None:
     """The last committed state, after finishing or undoing whatever a killed run left."""
     root = out / ROOT
     shutil.rmtree(root / DRAFT, ignore_errors=True)
-    folders = sorted(folder for folder in root.glob("[0-9]" * 6) if folder.is_dir())
+    folders = sorted(folder for folder in root.glob(NUMBERED) if folder.is_dir())
     if not folders:
-        return State()
+        return None
     try:
-        values = json.loads((folders[-1] / RECORD).read_bytes())
-        if values["format"] > FORMAT:
-            raise InputError(f"{root} has format {values['format']}, from a later resgat. Upgrade resgat.")
-        tables = {name: pl.read_parquet(folders[-1] / f"{name}.parquet", glob=False) for name in values["tables"]}
-    except (json.JSONDecodeError, OSError, pl.exceptions.PolarsError) as error:
+        saved = Saved(folders[-1])
+    except (json.JSONDecodeError, OSError, BadZipFile, pl.exceptions.PolarsError) as error:
         raise InputError(
             f"{folders[-1]} is damaged ({error}). Restore it, or delete {root} to start the paper account again."
         ) from error
@@ -88,20 +118,16 @@ def recover(out: Path) -> State:
         publish(night, out)
     for folder in folders[:-1]:
         shutil.rmtree(folder)
-    return State(values, tables, {name: folders[-1] / "saved" / str(n) for n, name in enumerate(values["saved"])})
+    return saved
 
 
-def commit(state: State, draft: Path, out: Path) -> None:
+def commit(header: Header, record: Record, strategy: Any, symbols: list[str], draft: Path, out: Path) -> None:
     """`draft` holds the nights' folders in its outbox. Once it is renamed, they are as good as issued."""
-    for name, table in state.tables.items():
-        table.write_parquet(draft / f"{name}.parquet")
-    for n, folder in enumerate(state.saved.values()):
-        shutil.copytree(folder, draft / "saved" / str(n))
-    listing = {"format": FORMAT, "tables": list(state.tables), "saved": list(state.saved)}
-    (draft / RECORD).write_text(json.dumps(state.values | listing), encoding="utf-8")
-    flush(draft)
-    number = max((int(folder.name) for folder in (out / ROOT).glob("[0-9]" * 6)), default=0) + 1
-    draft.rename(out / ROOT / f"{number:06}")
+    save_state(record, symbols, draft / "record")
+    save_state(strategy, symbols, draft / "strategy")
+    (draft / HEADER).write_text(json.dumps({"format": FORMAT} | header._asdict(), default=str), encoding="utf-8")
+    number = max((int(folder.name) for folder in (out / ROOT).glob(NUMBERED)), default=0) + 1
+    put_in_place(draft, out / ROOT / f"{number:06}")
     recover(out)
 
 
@@ -116,16 +142,8 @@ def publish(night: Path, out: Path) -> None:
         shutil.rmtree(night)
     elif not target.exists() or {file.name for file in target.iterdir()} <= {STATUS}:
         shutil.rmtree(target, ignore_errors=True)
-        night.rename(target)
+        put_in_place(night, target)
     else:  # The user keeps files of their own here.
         for file in sorted(night.iterdir(), key=lambda file: file.name == "scores.parquet"):
-            file.replace(target / file.name)
+            put_in_place(file, target / file.name)
         night.rmdir()
-
-
-def flush(folder: Path) -> None:
-    """Onto the disk, so that a power cut cannot leave a renamed folder of empty files."""
-    for path in folder.rglob("*"):
-        if path.is_file():
-            with path.open("rb+") as file:
-                os.fsync(file.fileno())

@@ -5,7 +5,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from resgat.data.notes import Note
+from resgat.core.notes import Note
 
 FORMAT = 1
 STATUS = "status.json"

@@ -1,72 +1,73 @@
 """Read only the latest bars. One row for each stock stands for all its earlier ones, and gives the same panel."""
 
+from dataclasses import dataclass, field, replace
 from datetime import date
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-from polars.testing import assert_frame_equal
 
-from resgat.allocation.catalogue import RL
 from resgat.backtest import risk
-from resgat.data.folder import MarketData
 from resgat.data.panel import Panel, build_panel
 from resgat.data.reading import is_data_folder, read_folder
+from resgat.data.schema import KEYS, MarketData
 from resgat.factors.engine import history_needed
 from resgat.factors.features import parse_factors
-from resgat.pipeline.config import Config
-from resgat.pipeline.nightly.state import State
+from resgat.pipeline.config.schema import Config
 
 MARGIN_DAYS = 70
+
+
+@dataclass
+class Window:
+    first: date | None = None
+    """None if the whole history must be read each night."""
+    offset: int = 0
+    days: int = 0
+    earlier: pl.DataFrame = field(default_factory=pl.DataFrame)
+    """Each stock's last bar before `first`, with `_base`, by which its factor is divided."""
+    seam: pl.DataFrame = field(default_factory=pl.DataFrame)
+    """Its first bar since. Restated factors, or an added stock, show there."""
 
 
 def days_needed(config: Config, panel: Panel) -> int:
     formulas = max(map(history_needed, parse_factors(config.factors, panel.extras).values()))
     network = max(config.network.lookback, config.network.correlation_days)
-    others = [risk.WINDOW, config.trading.write_down_days, config.label.reach]
-    return MARGIN_DAYS + max(formulas + network, *others, config.rl.window_days * (RL in config.allocators))
+    others = [risk.WINDOW, config.trading.write_down_days, config.label.purge_gap]
+    return MARGIN_DAYS + max(formulas + network, *others, config.section(config.headline_allocator).memory_days)
 
 
-def keep_window(state: State, data: MarketData, panel: Panel, config: Config) -> None:
+def window_of(data: MarketData, panel: Panel, config: Config) -> Window:
     """From the whole history, whenever that has been read."""
     start = len(panel.dates) - days_needed(config, panel)
-    state.values.pop("window", None)
     if start < 2 or any(step.through_time for step in config.preprocess):
-        return
+        return Window()
     eve, first = panel.dates[start - 1 : start + 1].tolist()
     earlier = data.bars.filter(pl.col("date") < first).group_by("symbol").agg(pl.all().drop_nulls().last())
     earlier = earlier.with_columns(date=pl.lit(eve)).select(data.bars.columns).sort("symbol")
     stocks = panel.locate(earlier)[2]
     factor = earlier["adj_factor"].to_numpy() if "adj_factor" in earlier.columns else 1.0
     adjustment, base = panel.adjustment[start - 1, stocks], panel.base[stocks]
-    state.tables["earlier"] = earlier.with_columns(
-        _base=np.where(factor / base == adjustment, base, factor / adjustment)
-    )
-    state.tables["probe"] = _probe(data.bars, first, earlier["symbol"])
-    state.values["window"] = {"first": str(first), "offset": start - 1, "days": len(panel.dates) - start}
+    earlier = earlier.with_columns(_base=np.where(factor / base == adjustment, base, factor / adjustment))
+    return Window(first, start - 1, len(panel.dates) - start, earlier, _seam(data.bars, first, earlier["symbol"]))
 
 
-def read_window(state: State, folder: Path, last: date) -> Panel | None:
+def read_window(window: Window, folder: Path, last: date) -> Panel | None:
     """None if the whole history must be read: its past has been restated, or the window has grown long."""
-    window = state.values.get("window")
-    if not window or not is_data_folder(folder):
-        return None
-    first, earlier = date.fromisoformat(window["first"]), state.tables["earlier"]
-    if not first < last or (last - first).days > 3 * window["days"]:
+    first, earlier = window.first, window.earlier
+    if not (first and first < last and (last - first).days <= 3 * window.days and is_data_folder(folder)):
         return None
     data = read_folder(folder, between=(first, last))
     if data.bars.columns != earlier.drop("_base").columns:
         return None
-    try:
-        assert_frame_equal(_probe(data.bars, first, earlier["symbol"]), state.tables["probe"], rel_tol=1e-9, abs_tol=0)
-    except AssertionError:
+    seam, keys = _seam(data.bars, first, earlier["symbol"]), [*KEYS]
+    if not (seam[keys].equals(window.seam[keys]) and np.allclose(seam.drop(keys), window.seam.drop(keys), 1e-9, 0)):
         return None
-    whole = MarketData(pl.concat([earlier.drop("_base"), data.bars]), data.members, data.benchmark, data.extras)
-    return build_panel(whole, dict(earlier.select("symbol", "_base").rows()), window["offset"])
+    whole = replace(data, bars=pl.concat([earlier.drop("_base"), data.bars]))
+    return build_panel(whole, dict(earlier.select("symbol", "_base").rows()), window.offset)
 
 
-def _probe(bars: pl.DataFrame, first: date, older: pl.Series) -> pl.DataFrame:
-    """Where each stock's bars meet its earlier row. Restated factors, or an added stock, show there."""
+def _seam(bars: pl.DataFrame, first: date, older: pl.Series) -> pl.DataFrame:
     rows = bars.filter(pl.col("date") >= first).unique("symbol", keep="first")
     rows = rows.filter(pl.col("symbol").is_in(older.implode()) | (pl.col("date") == first))
     return rows.select("symbol", "date", pl.col("^(close|adj_factor)$")).sort("symbol")

@@ -8,7 +8,7 @@ from resgat.backtest.benchmarks import universe_returns
 from resgat.backtest.loop import trade
 from resgat.backtest.risk import STYLES
 from resgat.data import SimulationSettings, build_panel, simulate
-from tests.build import random_scores, venue_of
+from tests.build import exchange_of, random_scores
 
 DAYS = range(150, 260)
 LOOSE = {"max_active_weight": 1, "max_industry": 1, "max_style": 9, "max_tracking_error": 9, "max_turnover": 1}
@@ -20,16 +20,16 @@ class Watched(Optimizer):
         super().__init__(*arguments)
         self.seen = []
 
-    def step(self, day, scores, account):
-        self.seen.append((day, account, super().step(day, scores, account)))
+    def step(self, close, positions):
+        self.seen.append((close.day, positions, super().step(close, positions)))
         return self.seen[-1][2]
 
 
 def optimise(panel, scores=None, costs=None, days=DAYS, capital=1e7, **settings):
-    venue = venue_of(panel, costs or {}, days, capital=capital, fill="vwap")
-    allocator = Watched(venue, OptimizerSettings(**settings))
+    exchange = exchange_of(panel, costs or {}, days, capital=capital, fill="vwap")
+    allocator = Watched(OptimizerSettings(**settings), len(panel.symbols))
     scores = random_scores(panel) if scores is None else scores
-    return trade(venue, scores[days.start : days.stop], allocator), allocator
+    return trade(exchange, scores[days.start : days.stop], allocator), allocator
 
 
 @pytest.mark.parametrize(
@@ -44,18 +44,18 @@ def optimise(panel, scores=None, costs=None, days=DAYS, capital=1e7, **settings)
 )
 def test_each_bound_holds_and_binds(panel, name, bound):
     portfolio, allocator = optimise(panel, days=range(150, 158), **LOOSE | EAGER | {name: bound})
-    models, reached = portfolio.venue.risk, []
-    for day, account, targets in allocator.seen:
+    models, reached = portfolio.exchange.risk, []
+    for day, positions, targets in allocator.seen:
         members, risk = models.members(day), models.on(day)
         active = targets[members] - models.benchmark(day)
         exposures = np.abs(active @ risk.exposures)
         covariance = risk.exposures @ risk.covariance @ risk.exposures.T + np.diag(risk.specific)
         figures = {
-            "max_active_weight": active[~account.halted[members]].max(),
+            "max_active_weight": active[~positions.halted[members]].max(),
             "max_industry": exposures[len(STYLES) :].max(),
             "max_style": exposures[: len(STYLES)].max(),
             "max_tracking_error": np.sqrt(active @ covariance @ active * TRADING_DAYS),
-            "max_turnover": np.maximum(account.weights - targets, 0).sum(),
+            "max_turnover": np.maximum(positions.weights - targets, 0).sum(),
         }
         reached.append(figures[name])
         assert targets.min() >= 0 and targets.sum() == pytest.approx(1, abs=2e-3)
@@ -66,9 +66,9 @@ def test_each_bound_holds_and_binds(panel, name, bound):
 def test_halted_holdings_stay_fixed(panel):
     _, allocator = optimise(panel, **EAGER)
     stuck = [
-        (account.weights[fixed], targets[fixed])
-        for _, account, targets in allocator.seen
-        if (fixed := account.halted & account.member).any()
+        (positions.weights[fixed], targets[fixed])
+        for _, positions, targets in allocator.seen
+        if (fixed := positions.halted & positions.member).any()
     ]
     assert stuck and all(np.array_equal(*pair) for pair in stuck)
 
@@ -93,17 +93,17 @@ def test_its_orders_are_within_the_volume_cap(panel):
 
 def test_a_small_account_is_given_whole_lots_that_are_worth_their_commission(panel):
     portfolio, allocator = optimise(panel, capital=3e5, **EAGER)
-    for day, account, targets in allocator.seen:
-        shares = ((targets - account.weights) * account.value / panel.last_close[day])[targets > account.weights]
+    for day, positions, targets in allocator.seen:
+        shares = ((targets - positions.weights) * positions.value / panel.last_close[day])[targets > positions.weights]
         assert np.abs(shares - np.rint(shares)).max(initial=0) < 1e-4 and shares.min(initial=100) > 99.9
     free = optimise(panel, capital=3e5, costs={"min_commission": 0}, **EAGER)[0]
     assert portfolio.statements()["fills"].height < 0.9 * free.statements()["fills"].height
 
 
 def test_the_scale_follows_the_record_of_the_scores(panel):
-    foresight = np.where(panel.peers, np.nan_to_num(panel.forward_returns(10)), np.nan)
+    foresight = np.where(panel.in_universe, np.nan_to_num(panel.forward_returns(10)), np.nan)
     right, wrong = (optimise(panel, scores, prior_days=5)[0] for scores in (foresight, -foresight))
-    assert (right.returns - universe_returns(right.venue))[40:].mean() > 0.001
+    assert (right.returns - universe_returns(right.exchange))[40:].mean() > 0.001
     assert turnover(wrong)[40:].mean() < turnover(right)[40:].mean() / 5
 
 

@@ -8,15 +8,15 @@ from sklearn.linear_model import Lasso
 from resgat.allocation.rl import a3c
 from resgat.allocation.rl.direct import SmoothLedger
 from resgat.allocation.rl.environment import Allocation, SingleAllocation
+from resgat.allocation.rl.experience import Experience, asset_features
 from resgat.allocation.rl.policy import excess_leverage, limit
 from resgat.allocation.rl.settings import RLSettings
 from resgat.allocation.rl.sparse import lasso, sparse_code
-from resgat.allocation.rl.state import Experience, asset_features
 from resgat.allocation.rl.training import fit, new_policy
 from resgat.backtest.benchmarks import universe_returns
 from resgat.backtest.loop import rebalance_days, trade
 from tests.allocation.toy import settings_for, share_of_best, targets_along, toy, trained
-from tests.build import Scripted, random_scores, venue_of
+from tests.build import Scripted, exchange_of, random_scores
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -28,15 +28,22 @@ def _one_thread():
 
 
 def experience_on(panel, credit=0.0, **trading):
-    venue = venue_of(panel, {"impact": 0, "dividend_tax": 0}, **{"capital": 1e7} | trading).with_terms(credit=credit)
+    exchange = exchange_of(panel, {"impact": 0, "dividend_tax": 0}, **{"capital": 1e7} | trading).with_terms(
+        credit=credit
+    )
     scores = random_scores(panel)
     start = (scores > 0) / (scores > 0).sum(axis=1, keepdims=True)
-    features, universe = asset_features(panel, venue.days, scores, "technical"), np.append(universe_returns(venue), 0)
-    return Experience(venue, features, start, ~np.isnan(scores), panel.peers, rebalance_days(venue, scores), universe)
+    features, universe = (
+        asset_features(panel, exchange.days, scores, "technical"),
+        np.append(universe_returns(exchange), 0),
+    )
+    return Experience(
+        exchange, features, start, ~np.isnan(scores), panel.in_universe, rebalance_days(exchange, scores), universe
+    )
 
 
 def random_actions(panel, lowest=0.0):
-    return np.random.default_rng(0).uniform(lowest, 0.1, panel.close.shape) * panel.peers
+    return np.random.default_rng(0).uniform(lowest, 0.1, panel.close.shape) * panel.in_universe
 
 
 @pytest.mark.filterwarnings("ignore:.*(render|spec)")
@@ -60,7 +67,7 @@ def test_rewards_add_up_to_the_backtests_return(panel, trading, switches):
     rewards = [environment.step(np.array([action, action * 0, action]))[1] for action in actions[:-1]]
     weights = limit(torch.as_tensor(actions), settings).numpy()
     script = {day: dict(zip(panel.symbols, row, strict=True)) for day, row in enumerate(weights)}
-    nav = trade(experience.venue, random_scores(panel), Scripted(panel, script)).nav
+    nav = trade(experience.exchange, random_scores(panel), Scripted(panel, script)).nav
     hurdle = np.log1p(experience.universe[:-1]).cumsum() * (settings.reward == "relative")
     assert_allclose(
         np.cumsum(rewards, axis=0).T, [np.log(nav[1:]) - hurdle, -hurdle, np.log(nav[1:]) - hurdle], atol=1e-10
@@ -104,7 +111,7 @@ def test_a_learner_finds_the_best_policy(learner):
 
 def test_ppo_trains_the_same_policy():
     train, later = toy()
-    assert share_of_best(trained(train, settings_for("ppo", updates=10)), later) > 0.15
+    assert share_of_best(trained(train, settings_for("ppo")), later) > 0.7
 
 
 def test_one_worker_is_reproducible_and_several_do_not_wait(monkeypatch):
@@ -202,7 +209,7 @@ def test_the_gradient_holds_at_the_shipped_number_of_iterations():
 
 def test_a_stock_that_loses_its_score_still_follows_the_rule(panel):
     experience = experience_on(panel)
-    seen = experience.observe(np.array(100), experience.start[90] * panel.peers[100], 3)
+    seen = experience.observe(np.array(100), experience.start[90] * panel.in_universe[100], 3)
     targets = new_policy(experience, RLSettings(), 0).act(seen | {"scored": seen["scored"] * (seen["start"] > 0)})
     assert np.abs(targets - seen["start"]).sum() < 0.2 * np.abs(seen["weights"] - seen["start"]).sum()
 

@@ -3,11 +3,12 @@ import pytest
 from pytest import approx
 
 from resgat.allocation.catalogue import ALLOCATORS
-from resgat.backtest import Account
+from resgat.backtest import Positions
+from resgat.backtest.allocator import Close
 from resgat.backtest.analysis import turnover
 from resgat.backtest.loop import trade
 from resgat.pipeline import Config
-from tests.build import panel_of, random_scores, venue_of
+from tests.build import exchange_of, panel_of, random_scores
 
 NAN = np.nan
 
@@ -15,8 +16,9 @@ NAN = np.nan
 def targets(name, scores, weights=None, **settings):
     panel = panel_of({f"S{n}": [{"close": 10, "float_cap": 1e9 * (n + 1)}] * 2 for n in range(len(scores))})
     scores, weights = np.array(scores, float), np.array(weights or [0.0] * len(scores))
-    account = Account(1e5, weights * 1e4, weights, np.isnan(scores) & (weights > 0), np.ones(len(scores), bool))
-    return ALLOCATORS[name](venue_of(panel), getattr(Config(**{name: settings}), name)).step(0, scores, account)
+    positions = Positions(1e5, weights * 1e4, weights, np.isnan(scores) & (weights > 0), np.ones(len(scores), bool))
+    allocator = ALLOCATORS[name](Config(**{name: settings}).section(name), len(scores))
+    return allocator.step(Close(exchange_of(panel), 0, scores, True), positions)
 
 
 def test_top_by_equal_or_cap_weights():
@@ -52,9 +54,9 @@ def test_dropout_swaps_the_worst_for_better_ones_only(scores, swaps, expected):
 
 
 def test_through_the_ledger_they_stay_invested_and_buffers_trade_less(panel):
-    config, venue = Config(dropout={"count": 4, "swaps": 1}), venue_of(panel, {}, capital=1e7)
+    config, exchange = Config(dropout={"count": 4, "swaps": 1}), exchange_of(panel, {}, capital=1e7)
     portfolios = {
-        name: trade(venue, random_scores(panel), ALLOCATORS[name](venue, getattr(config, name)))
+        name: trade(exchange, random_scores(panel), ALLOCATORS[name](getattr(config, name), len(panel.symbols)))
         for name in ("top", "buffer", "dropout")
     }
     for portfolio in portfolios.values():

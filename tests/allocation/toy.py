@@ -8,11 +8,11 @@ from functools import cache
 
 import numpy as np
 
+from resgat.allocation.rl.experience import Experience, asset_features
 from resgat.allocation.rl.settings import RLSettings
-from resgat.allocation.rl.state import Experience, asset_features
 from resgat.allocation.rl.training import learn, new_policy, play
 from resgat.backtest.benchmarks import universe_returns
-from tests.build import FREE, panel_of, venue_of
+from tests.build import FREE, exchange_of, panel_of
 
 ASSETS, DAYS, TRAIN_DAYS = 6, 1500, 1000
 LEARNERS = {
@@ -38,22 +38,22 @@ def _market(edge, drift):
 def toy(edge=0.004, fee_bp=0.0, drift=0.0, credit=0.0, restless=False):
     """Training days and later ones. The starting rule is equal weights or, if `restless`, the top-scored half."""
     panel, scores, _ = _market(edge, drift)
-    venue = venue_of(panel, FREE | {"commission_bp": fee_bp, "margin_bp": 0}, capital=1e7, volume_share=0).with_terms(
-        credit=credit
-    )
+    exchange = exchange_of(
+        panel, FREE | {"commission_bp": fee_bp, "margin_bp": 0}, capital=1e7, volume_share=0
+    ).with_terms(credit=credit)
     start = (
         (scores > np.median(scores, axis=1, keepdims=True)) * 2 / ASSETS
         if restless
         else np.full(scores.shape, 1 / ASSETS)
     )
     whole = Experience(
-        venue,
-        asset_features(panel, venue.days, scores, "scores"),
+        exchange,
+        asset_features(panel, exchange.days, scores, "scores"),
         start,
         np.ones(scores.shape, bool),
-        panel.peers,
+        panel.in_universe,
         np.ones(DAYS, bool),
-        np.append(universe_returns(venue), 0),
+        np.append(universe_returns(exchange), 0),
     )
     return tuple(whole.part(days, np.arange(ASSETS)) for days in (slice(TRAIN_DAYS), slice(TRAIN_DAYS, None)))
 

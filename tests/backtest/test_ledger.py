@@ -9,7 +9,7 @@ from pytest import approx
 
 from resgat.backtest.loop import trade
 from resgat.data import InputError
-from tests.build import FREE, Scripted, panel_of, traded, venue_of
+from tests.build import FREE, Scripted, exchange_of, panel_of, traded
 
 A, B, CHINEXT, STAR, BEIJING = "600000.SH", "600001.SH", "300001.SZ", "688001.SH", "920001.BJ"
 
@@ -65,7 +65,7 @@ def test_lots(symbol, wanted, bought):
     assert traded({symbol: [10, 10]}, {0: {symbol: wanted / 10_000}}).details()["shares"][1, 0] == bought
 
 
-def test_case_15_an_order_at_the_open_is_judged_by_the_open():
+def test_an_order_at_the_open_is_judged_by_the_open():
     stocks = {A: [10, 10, 11], B: [10, 10, (10, 11)], CHINEXT: [10, 10, 11]}
     buying = traded(stocks, {1: dict.fromkeys(stocks, 0.1)})
     assert rows(buying, "fills", "symbol") == [(CHINEXT,), (B,)]
@@ -128,7 +128,7 @@ def test_short_of_cash_orders_of_one_lot_are_not_all_lost():
     assert rows(traded(stocks, {0: dict.fromkeys(stocks, 0.25)}), "fills", "shares") == [(100,)] * 3
 
 
-def test_case_20_a_lower_target_never_buys_and_an_odd_holding_sells_whole():
+def test_a_lower_target_never_buys_and_an_odd_holding_sells_whole():
     assert rows(traded({A: [10, 10, 10]}, {0: {A: 0.5}, 1: {A: 0.49}}), "fills", "shares") == [(5000,), (-100,)]
     assert rows(traded({A: [100, 100, 100]}, {0: {A: 0.5}, 1: {A: 0.49}}), "fills", "shares") == [(500,)]
     bonus = {"close": 10, "adj_factor": 1.5}
@@ -166,7 +166,7 @@ def test_orders_follow_a_split_on_their_day():
     assert rows(traded(stocks, {0: {A: 0.1}, 1: {}}), "fills", "shares") == [(500,), (-1000,)]
 
 
-def test_case_16_a_delisting_is_a_halt_until_it_is_written_down():
+def test_a_delisting_is_a_halt_until_it_is_written_down():
     script, settings = {0: {"A": 0.5, "B": 0.5}}, {"write_down_days": 3}
     gone = traded({"A": [10, 10, 5], "B": [10] * 8}, script, **settings)
     back = traded({"A": [10, 10, 5, None, None, None, 6, 6], "B": [10] * 8}, script, **settings)
@@ -233,8 +233,8 @@ def test_a_vwap_fill_stays_inside_the_days_range():
 def test_credit_buys_more_and_pays_interest():
     # 50,000 on credit at 7.305% is 10 a calendar day.
     panel = panel_of({A: [10, 10, 11]})
-    venue = venue_of(panel, FREE | {"margin_bp": 730.5}).with_terms(credit=0.5)
-    portfolio = trade(venue, np.zeros((3, 1)), Scripted(panel, {0: {A: 2}}))
+    exchange = exchange_of(panel, FREE | {"margin_bp": 730.5}).with_terms(credit=0.5)
+    portfolio = trade(exchange, np.zeros((3, 1)), Scripted(panel, {0: {A: 2}}))
     assert rows(portfolio, "fills", "shares") == [(15_000,)]
     assert portfolio.track.value == approx([100_000, 100_000, 114_990])
 
@@ -251,5 +251,28 @@ def test_a_stray_bar_is_no_day_to_rebalance():
 
 def test_the_proceeds_of_a_short_do_not_repay_credit():
     panel = panel_of({"L": [10] * 3, "S": [10] * 3})
-    venue = venue_of(panel, FREE | {"margin_bp": 730.5}, rebalance=9).with_terms(credit=1.0)
-    assert trade(venue, np.zeros((3, 2)), Scripted(panel, {0: {"L": 1.5, "S": -0.5}})).track.value[-1] == approx(99_990)
+    exchange = exchange_of(panel, FREE | {"margin_bp": 730.5}, rebalance=9).with_terms(credit=1.0)
+    assert trade(exchange, np.zeros((3, 2)), Scripted(panel, {0: {"L": 1.5, "S": -0.5}})).track.value[-1] == approx(
+        99_990
+    )
+
+
+def test_adjusted_prices_turn_off_lots_only_for_that_stock_from_that_day():
+    stocks = {A: [10, 10, 10, 10], B: [10, 10, {"close": 10, "is_adjusted": True}, {"close": 10, "is_adjusted": True}]}
+    portfolio = traded(stocks, {0: {A: 0.015, B: 0.015}, 2: {A: 0.025, B: 0.025}})
+    assert portfolio.details()["shares"].tolist() == [[0, 0], [100, 100], [100, 100], [200, approx(250)]]
+
+
+def test_an_allocator_is_shown_a_past_that_it_cannot_change():
+    panel, shown = panel_of({A: [10, 11, 12]}), []
+
+    class Spy(Scripted):
+        def observe(self, close):
+            shown.append(
+                (close.panel.close[:, 0].tolist(), close.replay(1).quotes.close.item(), close.quotes.close.item())
+            )
+            with pytest.raises(ValueError, match="read-only"):
+                close.panel.close[0] = 0
+
+    trade(exchange_of(panel), np.zeros((3, 1)), Spy(panel, {}))
+    assert shown == [([10], 10, 10), ([10, 11], 11, 11), ([10, 11, 12], 12, 12)]

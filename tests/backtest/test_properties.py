@@ -5,12 +5,13 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from resgat.backtest import analysis
+from resgat.backtest.allocator import Allocator
 from resgat.backtest.benchmarks import universe_returns
-from resgat.backtest.loop import Allocator, trade
+from resgat.backtest.loop import trade
+from resgat.core.arrays import previous
 from resgat.data import build_panel
-from resgat.data.arrays import previous
 from tests.backtest.rules import assert_no_forbidden_fill
-from tests.build import FREE, Scripted, cut, random_scores, venue_of
+from tests.build import FREE, Scripted, cut, exchange_of, random_scores
 
 COSTS = st.fixed_dictionaries(
     {
@@ -27,17 +28,18 @@ class Erratic(Allocator):
     """Random targets, which often ask for more than the account has. It notes what it is shown."""
 
     def __init__(self, seed, lowest=0.0):
+        super().__init__(None, 0)
         self.rng, self.lowest, self.values = np.random.default_rng(seed), lowest, {}
 
-    def step(self, day, scores, account):
-        self.values[day] = account.value
+    def step(self, close, positions):
+        self.values[close.day], scores = positions.value, close.scores
         return self.rng.uniform(self.lowest, 0.25, len(scores)) * (self.rng.random(len(scores)) < 0.3)
 
 
 def erratic(panel, seed=0, costs=None, **trading):
     allocator = Erratic(seed, -0.1 if trading.get("market") == "us" else 0.0)
-    venue = venue_of(panel, costs or {}, **{"write_down_days": 5} | trading)
-    return trade(venue, random_scores(panel), allocator), allocator
+    exchange = exchange_of(panel, costs or {}, **{"write_down_days": 5} | trading)
+    return trade(exchange, random_scores(panel), allocator), allocator
 
 
 @given(st.integers(0, 99), COSTS, st.fixed_dictionaries(TRADING | {"market": st.sampled_from(["cn", "us"])}))
@@ -77,17 +79,17 @@ def test_cutting_the_data_inside_a_long_halt_changes_no_earlier_nav(market, pane
     navs = []
     for known in (panel, build_panel(cut(market, panel.dates[day].item()))):
         script = Scripted(known, {day - 10: {panel.symbols[stock]: 0.9}})
-        navs.append(trade(venue_of(known, {}, write_down_days=6), np.zeros(known.close.shape), script).nav)
+        navs.append(trade(exchange_of(known, {}, write_down_days=6), np.zeros(known.close.shape), script).nav)
     assert navs[0][day] < 0.2 < navs[0][-1]
     assert_array_equal(navs[0][: day + 1], navs[1])
 
 
-def test_the_bridge_adds_up(panel):
+def test_the_cost_attribution_adds_up(panel):
     portfolio, _ = erratic(panel, costs={"impact": 0.5}, capital=1e7)
-    universe = universe_returns(portfolio.venue)
-    *parts, net = (bridge := analysis.bridge(portfolio, universe)).values()
+    universe = universe_returns(portfolio.exchange)
+    *parts, net = (cost_attribution := analysis.cost_attribution(portfolio, universe)).values()
     assert sum(parts) == pytest.approx(net) == analysis.summary(portfolio, universe)["annual_excess"]
-    assert all(bridge[cost] < 0 for cost in ("commission", "duty", "slippage", "impact", "dividend_tax"))
+    assert all(cost_attribution[cost] < 0 for cost in ("commission", "duty", "slippage", "impact", "dividend_tax"))
 
 
 def test_paying_the_break_even_cost_leaves_no_excess(panel):

@@ -20,7 +20,7 @@ def test_the_regression_is_least_squares_on_styles_and_industries(seed, stocks, 
 
 
 def test_the_risk_model_predicts_realised_risk_and_inverts_its_covariance(panel):
-    rng, stocks = np.random.default_rng(0), np.flatnonzero(panel.peers[200])
+    rng, stocks = np.random.default_rng(0), np.flatnonzero(panel.in_universe[200])
     risk, bets = estimate_risk(panel, 200, stocks), rng.standard_normal((200, len(stocks)))
     covariance = risk.exposures @ risk.covariance @ risk.exposures.T + np.diag(risk.specific)
     predicted = np.sqrt(np.einsum("pi,ij,pj->p", bets, covariance, bets))

@@ -37,7 +37,7 @@ def test_statistics_agree_with_empyrical(seed, days):
 
 
 @pytest.mark.parametrize("steps", [365, 243, 52, 12])
-def test_case_17_doubling_in_a_year_is_100_percent_at_any_sampling(steps):
+def test_doubling_in_a_year_is_100_percent_at_any_sampling(steps):
     dates = np.datetime64("2020-12-31") + np.linspace(0, 365, steps + 1).astype(int)
     returns = np.full(steps, 2 ** (1 / steps) - 1)
     assert statistics.annual_return(returns, statistics.periods_a_year(dates)) == pytest.approx(1, abs=0.002)

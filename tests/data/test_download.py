@@ -79,7 +79,7 @@ def test_baostock_from_nothing_and_then_night_by_night(baostock, clock):
 
 
 @pytest.mark.parametrize("fault", ["hang", "close", "10002007"])
-def test_case_10_a_failing_source_keeps_its_progress_and_changes_nothing(baostock, clock, monkeypatch, tmp_path, fault):
+def test_a_failing_source_keeps_its_progress_and_changes_nothing(baostock, clock, monkeypatch, tmp_path, fault):
     monkeypatch.setattr(source, "DEADLINE_SECONDS", 0.4 if fault == "hang" else 60)
     monkeypatch.setattr(source, "ATTEMPTS", 2)
     baostock.fault = lambda method, page, arguments: fault if method == BARS and arguments[0] > "sh.600002" else None
@@ -133,7 +133,7 @@ def test_a_short_list_of_members_is_refused(baostock):
         fetch("baostock", "data", start=DAYS[0])
 
 
-def test_case_9_rows_past_the_cap_are_stored(tushare, clock):
+def test_rows_past_the_cap_are_stored(tushare, clock):
     tushare.bars = pl.concat(true_bars(symbol, 6503, first=date(1996, 1, 2)) for symbol in ("600000.SH", "000905.SH"))
     tushare.bars = tushare.bars.with_columns(
         pl.col(*PRICES, "pre_close") + 1e3, pl.col("amount") + 1e3 * pl.col("volume")

@@ -5,7 +5,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from resgat.data import InputError, read_bars, read_folder
-from resgat.data.folder import check_bars
+from resgat.data.validation import check_bars
 from tests.build import bars_of
 
 CLEAN = """date,symbol,open,high,low,close,volume,name

@@ -1,7 +1,7 @@
 import pytest
 
 from resgat.data import InputError
-from resgat.data.holdings import read_holdings
+from resgat.data.io.holdings import read_holdings
 
 
 def read(tmp_path, text, encoding="utf-8", cash=None):

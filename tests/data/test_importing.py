@@ -12,9 +12,9 @@ from numpy.testing import assert_allclose
 from polars.testing import assert_frame_equal
 
 from resgat.data import InputError, import_files, read_bars, read_folder
-from resgat.data.findings import check
-from resgat.data.vendors.companions import merge_members, spells_of
+from resgat.data.checks import check
 from resgat.data.vendors.merging import merge_bars, merge_whole
+from resgat.data.vendors.side_tables import memberships_of, merge_members
 from tests.data import vendor_files as vendors
 from tests.data.vendor_files import PRICES, by_ratio, returns, traded, true_bars, write
 from tests.pipeline.test_cli import resgat
@@ -34,7 +34,7 @@ def contents(folder):
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=12)
 @given(cut=st.integers(2, 68), overlap=st.integers(0, 3), backwards=st.booleans())
-def test_case_8_an_update_equals_a_rebuild(tmp_path_factory, cut, overlap, backwards):
+def test_an_update_equals_a_rebuild(tmp_path_factory, cut, overlap, backwards):
     parts = [vendors.tushare(TRUE[:cut]), vendors.tushare(TRUE[max(cut - overlap, 0) :])][:: -1 if backwards else 1]
     merged = imported(tmp_path_factory.mktemp("a"), *parts)
     assert_frame_equal(merged, imported(tmp_path_factory.mktemp("b"), vendors.tushare(TRUE)), rel_tol=1e-12)
@@ -52,7 +52,7 @@ def test_restated_adjustment_leaves_no_jump(tmp_path, layout):
 
 @pytest.mark.parametrize("stored", [2, 4])
 @pytest.mark.parametrize("symbol", [{}, {"symbol": pl.lit("AAPL")}])
-def test_case_5_a_split_restates_the_stored_closes(tmp_path, stored, symbol):
+def test_a_split_restates_the_stored_closes(tmp_path, stored, symbol):
     def flat(price, days):
         return APPLE[days].select("date", **symbol, **dict.fromkeys(PRICES, price), volume=1e6 / price)
 
@@ -161,7 +161,7 @@ def test_a_split_between_two_imports_is_not_booked_as_a_loss(tmp_path):
         imported(tmp_path, bare[:25], bare[25:])
 
 
-def test_case_11_a_corrected_bar_replaces_the_old_one(tmp_path):
+def test_a_corrected_bar_replaces_the_old_one(tmp_path):
     live = TRUE.with_columns(pl.when(pl.col("date") == TRUE["date"][-1]).then("low").otherwise("close").alias("close"))
     bars = imported(tmp_path, live, TRUE[-1:].drop("float_cap"))
     assert_frame_equal(bars, traded(TRUE)[bars.columns])
@@ -255,7 +255,7 @@ def test_lists_of_members_merge_in_any_order(lists, data):
     parts = [rows.filter(pl.col("date") < cut), rows.filter(pl.col("date") >= cut)][
         :: data.draw(st.sampled_from([1, -1]))
     ]
-    merged = merge_members(spells_of(parts[0]), spells_of(parts[1]), parts[1]["date"].max())
+    merged = merge_members(memberships_of(parts[0]), memberships_of(parts[1]), parts[1]["date"].max())
     for day, names in zip(days, lists, strict=True):
         assert {s for s, start, end in merged.rows() if start <= day + timedelta(3) <= (end or date.max)} == names
 

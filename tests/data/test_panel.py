@@ -12,11 +12,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import rankdata
 
 from resgat.backtest import ledger, portfolio
+from resgat.core.arrays import carry_forward, centred_ranks, trailing_mean
 from resgat.data import InputError, MarketData, build_panel
-from resgat.data.arrays import carry_forward, centred_ranks, trailing_mean
-from resgat.data.drawing import draw_by_sector
-from resgat.data.findings import findings
-from resgat.data.folder import check_bars
+from resgat.data.checks import findings
+from resgat.data.sector_sample import draw_by_sector
+from resgat.data.validation import check_bars
 from tests.build import bars_of, panel_of
 
 NAN = np.nan
@@ -120,4 +120,4 @@ def test_stocks_are_drawn_by_seed_among_that_days_members(market, panel):
     draws = [tuple(draw_by_sector(market, sectors, day, seed).bars["symbol"].unique().sort()) for seed in (0, 0, 1, 2)]
     assert draws[0] == draws[1] and len(set(draws)) > 1
     for stocks in ([panel.symbols.index(symbol) for symbol in draw] for draw in draws):
-        assert panel.peers[130, stocks].all() and len(set(panel.industries[130, stocks])) == 2
+        assert panel.in_universe[130, stocks].all() and len(set(panel.industries[130, stocks])) == 2

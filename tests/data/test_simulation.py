@@ -3,9 +3,9 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from resgat.data import SimulationSettings, build_panel, simulate
-from resgat.data.folder import check_bars
+from resgat.data.validation import check_bars
 from resgat.factors.statistics import daily_ic
-from tests.build import venue_of
+from tests.build import exchange_of
 
 
 def test_the_same_seed_gives_the_same_valid_market(market):
@@ -15,14 +15,14 @@ def test_the_same_seed_gives_the_same_valid_market(market):
 
 def test_it_has_every_awkward_event_and_keeps_the_limits():
     panel = build_panel(simulate(SimulationSettings(days=1000)).data)
-    tape = venue_of(panel).tape
-    assert (tape.rights > 1.9).any()
+    quotes = exchange_of(panel).quotes
+    assert (quotes.split_ratio > 1.9).any()
     assert (~panel.traded[0] & panel.traded[-1]).any()
     assert (panel.days_missing[-1] > 120).any()
     assert (panel.traded[1:] & (panel.days_missing[:-1] > 0) & panel.member[:-1]).any()
     assert (panel.member[:-1] & ~panel.member[1:]).any()
-    assert (panel.open == tape.upper).any() and (panel.open == tape.lower).any()
-    assert not (panel.high > tape.upper).any() and not (panel.low < tape.lower).any()
+    assert (panel.open == quotes.upper).any() and (panel.open == quotes.lower).any()
+    assert not (panel.high > quotes.upper).any() and not (panel.low < quotes.lower).any()
 
 
 @pytest.mark.parametrize("part", ["own", "neighbours"])

@@ -16,7 +16,7 @@ from resgat.data.symbols import standard, symbol_in
 from resgat.data.vendors.files import Options
 from resgat.data.vendors.levels import traded_over_adjusted
 from resgat.factors import compute
-from tests.build import venue_of
+from tests.build import exchange_of
 from tests.data import vendor_files as vendors
 from tests.data.vendor_files import PRICES, by_cash, by_ratio, returns, traded, true_bars, write
 
@@ -101,7 +101,7 @@ def test_a_qlib_folder(tmp_path, official):
     assert read_folder(root, Options(universe="few")).members.rows() == [("000651.SZ", *TRUE["date"][[5, 20]])]
 
 
-def test_case_1_an_index_is_never_a_stock(tmp_path):
+def test_an_index_is_never_a_stock(tmp_path):
     index = true_bars("000001.SH").with_columns(pl.col(*PRICES, "pre_close") * 100)
     both = pl.concat([index, true_bars("000001.SZ", seed=1)])
     for path in (write(tmp_path / "a.csv", vendors.baostock(both)), write(tmp_path / "ours" / "bars.csv", both).parent):
@@ -125,7 +125,7 @@ def test_an_index_under_a_bare_code_is_told_by_its_amount(tmp_path):
         vendors.wind(by_cash(TRUE[:24]).with_columns(adj_factor=1.0)),
     ],
 )
-def test_cases_2_and_3_subtracted_dividends_are_refused(tmp_path, table):
+def test_subtracted_dividends_are_refused(tmp_path, table):
     with pytest.raises(InputError, match=r"dividends were subtracted.*Export unadjusted"):
         read_bars(write(tmp_path / "000651.csv", table))
 
@@ -141,18 +141,18 @@ def test_cases_2_and_3_subtracted_dividends_are_refused(tmp_path, table):
         vendors.tongdaxin(TRUE),
     ],
 )
-def test_case_4_an_unadjusted_split_is_refused(tmp_path, table):
+def test_an_unadjusted_split_is_refused(tmp_path, table):
     with pytest.raises(InputError, match="a split is unadjusted"):
         read_bars(write(tmp_path / "000651.csv", table))
 
 
-def test_case_6_lots_and_thousands(tmp_path):
+def test_lots_and_thousands(tmp_path):
     text = "ts_code,trade_date,open,high,low,close,vol,amount,adj_factor\n600000.SH,20240102,10,10,10,10,100,100,2\n"
     bar = read_bars(write(tmp_path / "a.csv", text.encode())).row(0, named=True)
     assert (bar["amount"] / bar["volume"], bar["adj_factor"], bar["volume"]) == (10, 2, 10_000)
 
 
-def test_case_7_yahoos_layouts_and_stooq_give_the_same_returns(tmp_path):
+def test_yahoos_layouts_and_stooq_give_the_same_returns(tmp_path):
     apple, other = true_bars("AAPL", market="us"), true_bars("BRK-B", seed=1, market="us")
     files = {"AAPL.csv": vendors.yahoo(apple), "wide.csv": vendors.yfinance({"AAPL": apple, "BRK-B": other})}
     files |= {"aapl.us.txt": vendors.stooq(apple), "aapl_us_d.csv": by_ratio(apple).select("date", *PRICES, "volume")}
@@ -169,7 +169,7 @@ def test_a_later_split_reaches_no_factor_and_no_lot(tmp_path):
     datas = [read_folder(write(tmp_path / str(n) / "AAPL.csv", rows)) for n, rows in enumerate([table, restated])]
     formulas = {name: name for name in ("close", "volume", "vwap", "traded_close")}
     assert_frame_equal(*(compute(data.bars, formulas) for data in datas))
-    assert not venue_of(build_panel(datas[0])).terms.whole_lots
+    assert not exchange_of(build_panel(datas[0])).terms.whole_lots
 
 
 def test_a_limit_still_blocks_where_prices_are_off_the_tick(tmp_path):
@@ -178,8 +178,11 @@ def test_a_limit_still_blocks_where_prices_are_off_the_tick(tmp_path):
         for name in PRICES
     )
     table = vendors.ricequant(locked.with_columns((pl.col(*PRICES) * 0.137).round(3), pl.col("amount") * 0))
-    tape = venue_of(build_panel(read_folder(write(tmp_path / "a.txt", table, separator=" ")))).tape
-    assert [ledger.at_limits(tape.price[n], tape.upper[n], tape.lower[n])[0][0] for n in (10, 11)] == [False, True]
+    quotes = exchange_of(build_panel(read_folder(write(tmp_path / "a.txt", table, separator=" ")))).quotes
+    assert [ledger.at_limits(quotes.price[n], quotes.upper[n], quotes.lower[n])[0][0] for n in (10, 11)] == [
+        False,
+        True,
+    ]
 
 
 def test_a_folder_of_days_equals_a_folder_of_stocks(tmp_path):

@@ -50,7 +50,7 @@ class Literal:
         for symbol, start, end in members.rows():
             member.loc[pd.Timestamp(start) : end and pd.Timestamp(end), symbol] = True
         self.traded = close.notna().to_numpy()
-        self.peers = member.to_numpy() & self.traded
+        self.in_universe = member.to_numpy() & self.traded
 
     def __call__(self, formula):
         with np.errstate(all="ignore"):
@@ -106,7 +106,7 @@ class Literal:
     def across(self, name, values, groups):
         out = np.empty(values.shape)
         for day, x in enumerate(values):
-            known = self.peers[day] & ~np.isnan(x)
+            known = self.in_universe[day] & ~np.isnan(x)
             if name == "rank":
                 mine, theirs = f32(x)[:, None], f32(x[known])
                 out[day] = holds(((theirs < mine).sum(1) + ((theirs == mine).sum(1) + 1) / 2) / known.sum(), x)

@@ -82,13 +82,13 @@ def test_a_poor_row_is_kept_but_not_trained_on(features, panel):
     missing = pd.DataFrame(np.isnan(features.values))
     poor = (missing & ~missing.groupby(features.day).transform("all")).any(axis=1).to_numpy()
     cleaned = preprocess(features, panel, [Drop(max_missing=0.1)])
-    assert len(cleaned.values) == panel.peers.sum()
+    assert len(cleaned.values) == panel.in_universe.sum()
     assert_array_equal(cleaned.trainable, ~poor)
     assert cleaned.trainable[features.day == 5].any()  # A factor that no stock has yet counts against none.
 
 
 @pytest.mark.parametrize("steps", [Config().preprocess, [Neutralise(), Normalise()], *([step] for step, _ in STEPS)])
-def test_case_14_inputs_are_finite(panel, steps):
+def test_inputs_are_finite(panel, steps):
     formulas = {"missing": "close / 0", "constant": "0.1", "huge": "close ^ 200", "infinite": "close"}
     features = compute_features(panel, FactorSettings(sets=[], formulas=formulas))
     features.values[::9, 3] = np.inf

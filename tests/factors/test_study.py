@@ -14,7 +14,7 @@ from resgat.data import build_panel
 from resgat.factors import FactorSettings, compute
 from resgat.factors.features import parse_factors
 from resgat.factors.operators import INPUTS
-from resgat.factors.statistics import daily_ic, layer_returns, ordered
+from resgat.factors.statistics import daily_ic, decile_returns, ordered
 from resgat.factors.study import FactorStudy, Holding
 
 SIGNAL = "smooth(returns, 10) + volume / adv20 / 1000"
@@ -35,6 +35,7 @@ def test_ic_deciles_and_turnover_agree_with_alphalens(market):
             complete.with_columns(pl.exclude("date", "symbol").reverse().over("symbol"), symbol="X" + pl.col("symbol")),
         ]
     ).select("date", "open", "high", "low", "close", "volume", symbol="S" + pl.col("symbol").rank("dense").cast(str))
+    bars = bars.filter(pl.col("symbol").rank("dense") <= 20)  # alphalens shares no stock between two deciles.
     panel = build_panel(type(market)(bars.sort("date", "symbol")))
     assert len(panel.symbols) >= 20
     ours = study_of(panel, {"f": SIGNAL})
@@ -66,9 +67,8 @@ def test_ic_and_deciles_with_ties_and_gaps_are_those_of_a_plain_loop(seed, level
     )
 
     shared = np.array([y[x == value].mean() for value in np.sort(x)])
-    layer = np.ceil(np.arange(len(x)) * 10 / (len(x) - 1)).clip(1)
-    means, _ = layer_returns(ordered(signal), returns, np.arange(40)[None], 40)
-    assert means[0] == pytest.approx([shared[layer == n].mean() for n in range(1, 11)])
+    means, _ = decile_returns(ordered(signal), returns, np.arange(40)[None])
+    assert means[0] == pytest.approx(shared.repeat(10).reshape(10, -1).mean(axis=1))
 
 
 def test_useless_factors_are_flagged_and_twins_share_a_cluster(panel):
@@ -85,7 +85,7 @@ def test_useless_factors_are_flagged_and_twins_share_a_cluster(panel):
 
 
 def test_decay_is_the_ic_against_later_returns_among_members(panel):
-    factor = pd.DataFrame(np.where(panel.peers, INPUTS["high"](panel) / INPUTS["low"](panel), np.nan))
+    factor = pd.DataFrame(np.where(panel.in_universe, INPUTS["high"](panel) / INPUTS["low"](panel), np.nan))
     for _, horizon, lag, rank_ic in study_of(panel, {"f": "high / low"})["factor_decay"].rows():
         later = pd.DataFrame(panel.forward_returns(horizon, "open", 1 + lag))
         known = factor.notna() & later.notna()

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 from torch_geometric.nn import GATConv
 
-from resgat.models import GraphAttention, attention
+from resgat.models import GraphAttention
+from resgat.models.networks import attention
 
 
 def pair(seed, scale=1.0, dtype=torch.float64):

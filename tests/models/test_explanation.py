@@ -7,9 +7,9 @@ import torch
 from resgat.factors import FactorSettings, compute_features
 from resgat.factors.preprocessing import Fill, Normalise, preprocess
 from resgat.models.catalogue import find_model
-from resgat.models.explanation import contributions, stand_in
-from resgat.models.graphs import Links
-from resgat.models.inspection import attention_to_groups, scores_by_seed
+from resgat.models.explain.contributions import contributions, stand_in
+from resgat.models.explain.inspection import attention_to_groups, scores_by_seed
+from resgat.models.networks.graphs import StockGraph
 from resgat.models.samples import Dataset
 from resgat.models.settings import NetworkSettings
 from tests.pipeline.small import FORMULAS
@@ -57,7 +57,9 @@ def test_a_networks_contributions_are_those_of_scoring_changed_data(dataset, nam
         values = dataset.features.values.copy()
         values[:, factor] = day.x[:, factor].mean()
         changed = replace(dataset, features=replace(dataset.features, values=values)).samples(DAY)
-        whole = (dataset.row_of[196:201, day.stock] >= 0).all(axis=0)  # A gap in a history is 0, whatever the values.
+        whole = dataset.panel.in_universe[196:201, day.stock].all(
+            axis=0
+        )  # A gap in a history is 0, whatever the values.
         expected = predictor.predict(day) - predictor.predict(changed)
         np.testing.assert_allclose(found[whole, factor], expected[whole], atol=1e-4)
         assert np.abs(expected).max() > 1e-3
@@ -83,9 +85,9 @@ def test_attention_between_groups_is_that_of_torch_geometric(dataset, graph):
     from torch_geometric.nn import GATConv
 
     predictor, day = network("gat", graph=graph, seeds=1), dataset.samples(DAY)
-    links, groups = Links(dataset.panel, predictor.settings), np.arange(len(day.x)) % 3
-    codes = links.groups(DAY[0], day.stock)
-    edges = links.edges(DAY[0], day.stock) if links.sparse else np.array(np.nonzero(codes[:, None] == codes))
+    graph, groups = StockGraph(dataset.panel, predictor.settings), np.arange(len(day.x)) % 3
+    codes = graph.groups(DAY[0], day.stock)
+    edges = graph.edges(DAY[0], day.stock) if graph.sparse else np.array(np.nonzero(codes[:, None] == codes))
     reference = GATConv(len(FORMULAS), 16, 4)
     reference.load_state_dict(predictor.networks[0].attention.state_dict())
     _, (edges, weights) = reference(torch.tensor(day.x), torch.tensor(edges).long(), return_attention_weights=True)

@@ -14,14 +14,14 @@ from resgat.factors.features import FactorSettings, compute_features
 from resgat.factors.preprocessing import Normalise, preprocess
 from resgat.factors.statistics import daily_ic
 from resgat.models.catalogue import MODELS, find_model
-from resgat.models.ensemble import stack
-from resgat.models.graphs import Links
+from resgat.models.ensemble import Ensemble
 from resgat.models.labels import LabelSettings, training_labels
-from resgat.models.lightgbm_trees import _Rows
-from resgat.models.networks import Batch, ResGAT
+from resgat.models.networks.architectures import Batch, ResGAT
+from resgat.models.networks.graphs import StockGraph
 from resgat.models.samples import Dataset
 from resgat.models.settings import EnsembleSettings, NetworkSettings
 from resgat.models.splits import Fold
+from resgat.models.trees.lightgbm import _Rows
 from resgat.pipeline import Config
 
 FORMULAS = {"reversal": "decay_linear(returns, 12)", "surge": "log(fill(volume / (volume > 0), adv40) / adv40)"}
@@ -32,6 +32,17 @@ NAMES = [
     "sklearn-SVR",
 ]
 QUICK = {"network": {"epochs": 2, "seeds": 2, "learning_rate": 0.003}, "sklearn": {"max_rows": 500}}
+WEAKER = [
+    "equal_blend",
+    "gat",
+    "gat-industry",
+    "gat-correlation",
+]  # They weigh noise as signal, or other stocks' factors.
+PATIENT = {
+    "epochs": 8,
+    "seeds": 1,
+    "learning_rate": 0.02,
+}  # GAT has to learn to attend to stocks like the one it scores.
 
 
 def dataset_of(formulas=FORMULAS, **simulation):
@@ -59,7 +70,7 @@ def rank_ic(predictor, dataset, days=FOLD.test):
 
 @pytest.fixture(scope="module")
 def dataset():
-    """A strong signal beside case 14: an empty factor, a constant one, and missing labels."""
+    """A strong signal beside an empty factor, a constant one, and missing labels."""
     formulas = FORMULAS | {"empty": "close / 0", "constant": "1"}
     dataset = dataset_of(formulas, stocks=48, days=330, own_signal=0.4, neighbour_signal=0.0)
     dataset.labels[::7] = dataset.labels[dataset.features.day == 100] = np.nan
@@ -67,13 +78,12 @@ def dataset():
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_a_model_finds_the_signal_scores_every_peer_and_reloads(name, dataset, tmp_path):
-    predictor = fitted(name, dataset)
+def test_a_model_finds_the_signal_scores_every_member_and_reloads(name, dataset, tmp_path):
+    predictor = fitted(name, dataset, **({"network": PATIENT} if name.startswith("gat") else {}))
     scores = dataset.score(predictor, FOLD.test)
-    assert_array_equal(np.isfinite(scores), dataset.panel.peers[286:])
+    assert_array_equal(np.isfinite(scores), dataset.panel.in_universe[286:])
     assert np.nanstd(scores) > 0
-    if name not in ("gat", "gat-industry", "gat-correlation"):  # They average a stock's own factors away.
-        assert rank_ic(predictor, dataset) > (0.05 if name == "equal_blend" else 0.1)  # It weighs noise as signal.
+    assert rank_ic(predictor, dataset) > (0.05 if name in WEAKER else 0.1)
     predictor.save(tmp_path)
     assert {file.suffix for file in tmp_path.iterdir()} <= {".safetensors", ".txt", ".ubj", ".npy", ".skops"}
     (loaded := build(name, dataset, seed=5)).load(tmp_path)
@@ -111,7 +121,7 @@ def test_other_ways_of_training_learn_too(dataset, options):
 @pytest.mark.parametrize("graph", ["all", "industry", "correlation"])
 def test_days_in_one_batch_stay_apart(dataset, graph):
     predictor, samples = build(f"resgat-{graph}", dataset), dataset.samples(range(200, 203))
-    network, batch = predictor.networks[0].eval(), predictor._batcher(samples)
+    network, batch = predictor.networks[0].eval(), predictor._batcher(samples, samples)
     apart = torch.cat([network(batch(samples, [rows])) for rows in samples.days])
     torch.testing.assert_close(network(batch(samples, samples.days)), apart)
 
@@ -186,18 +196,21 @@ def test_a_listed_edge_holds_between_its_dates(dataset, tmp_path):
     file.write_text(
         f"source,target,start,end\n{panel.symbols[4]},{panel.symbols[2]},{panel.dates[5]},{panel.dates[6]}\n"
     )
-    links, stocks = Links(panel, NetworkSettings(graph="edges", edges=file)), np.array([2, 3, 4])
-    assert [links.edges(day, stocks).T.tolist() for day in range(4, 8)] == [[], [[2, 0]], [[2, 0]], []]
+    graph, stocks = StockGraph(panel, NetworkSettings(graph="edges", edges=file)), np.array([2, 3, 4])
+    assert [graph.edges(day, stocks).T.tolist() for day in range(4, 8)] == [[], [[2, 0]], [[2, 0]], []]
     file.write_text("source,target,start,end\nX,Y,2020-01-01,\n")
     with pytest.raises(InputError, match="no edge joins"):
-        Links(panel, NetworkSettings(graph="edges", edges=file))
+        StockGraph(panel, NetworkSettings(graph="edges", edges=file))
 
 
 def test_the_ensemble_learns_only_from_complete_labels():
     good, bad, noise = np.random.default_rng(0).standard_normal((3, 80, 50))
-    settings = EnsembleSettings(min_days=20, shrinkage=0.0)
-    _, weights = stack([good, bad], good + noise, 6, settings)
+
+    def stacked(returns):
+        return Ensemble(2, 6, EnsembleSettings(min_days=20, shrinkage=0.0)).advance([good, bad], returns, range(80))[1]
+
+    weights = stacked(good + noise)
     assert (weights[:25] == 0.5).all() and (weights[25:, 0] > 0.9).all()
-    _, changed = stack([good, bad], np.where(np.arange(80)[:, None] > 40, bad, good + noise), 6, settings)
+    changed = stacked(np.where(np.arange(80)[:, None] > 40, bad, good + noise))
     assert_array_equal(changed[:47], weights[:47])
     assert changed[-1, 1] > 0.3

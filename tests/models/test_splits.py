@@ -7,15 +7,17 @@ from hypothesis import strategies as st
 
 from resgat.data import InputError
 from resgat.models.settings import TuningSettings
-from resgat.models.splits import Fold, SplitSettings, scored_days, walk_forward
+from resgat.models.splits import Fold, SplitSettings, fold_for, fold_spans, scored_days
 from resgat.models.tuning import tuning_folds
 
 DATES = np.arange("2018-01-01", "2021-01-01", dtype="datetime64[D]")  # Every day trades, so positions are easy to see.
 
 
-def folds_of(dates=DATES, reach=6, **values):
+def folds_of(dates=DATES, purge_gap=6, **values):
     settings = SplitSettings(**{"test_start": date(2020, 1, 1), "valid_days": 100, "retrain_months": 6} | values)
-    return walk_forward(dates, 0, scored_days(dates, 0, settings), reach, settings)
+    days = scored_days(dates, 0, settings)
+    spans = fold_spans(dates, days, dates[days.start + 1].item(), settings)
+    return [fold_for(span, dates, 0, purge_gap, settings) for span in spans.values()]
 
 
 def test_each_scheme_by_hand():
@@ -27,12 +29,12 @@ def test_each_scheme_by_hand():
 
 
 @given(st.integers(1, 30), st.integers(1, 13), st.integers(0, 200), st.sampled_from(["rolling", "expanding", "fixed"]))
-def test_case_13_labels_end_before_the_next_span(reach, months, valid, scheme):
-    folds = folds_of(reach=reach, retrain_months=months, valid_days=valid, scheme=scheme)
+def test_labels_end_before_the_next_span(purge_gap, months, valid, scheme):
+    folds = folds_of(purge_gap=purge_gap, retrain_months=months, valid_days=valid, scheme=scheme)
     assert [day for fold in folds for day in fold.test] == list(range(729, 1096))
     for fold in folds:
-        assert fold.train[-1] + reach < (fold.valid or fold.test)[0]
-        assert (fold.valid or fold.train)[-1] + reach < fold.test[0]
+        assert fold.train[-1] + purge_gap < (fold.valid or fold.test)[0]
+        assert (fold.valid or fold.train)[-1] + purge_gap < fold.test[0]
 
 
 @given(st.integers(731, 1096))

@@ -1,6 +1,6 @@
 import pytest
 
-from resgat.pipeline import stages
+from resgat.pipeline.backtest import stages
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 from datetime import date
 
 from resgat.pipeline import run
-from resgat.pipeline.loading import _merge
+from resgat.pipeline.config.loading import _merge
 
 FORMULAS = {
     "reversal": "smooth(returns, 10)",

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from resgat.pipeline import Config, load_config
 from resgat.pipeline.cli import app
-from resgat.pipeline.loading import PRESETS
+from resgat.pipeline.config.loading import PRESETS
 from tests.pipeline.small import SMALL
 
 

@@ -7,7 +7,7 @@ from polars.testing import assert_frame_equal
 
 from resgat.backtest import statistics
 from resgat.backtest.risk import STYLES, estimate_risk
-from resgat.pipeline import explanation
+from resgat.models.explain import tables as explanation
 from tests.build import save
 from tests.pipeline.small import small_run
 

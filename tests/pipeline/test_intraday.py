@@ -10,14 +10,15 @@ from typer.testing import CliRunner
 
 from resgat.allocation.intraday.spans import whole_span
 from resgat.allocation.intraday.training import Trader
-from resgat.data.errors import InputError
-from resgat.data.simulated_minutes import MinuteSimulation, simulate_minutes
+from resgat.core.errors import InputError
+from resgat.data.simulation.minutes import MinuteSimulation, simulate_minutes
 from resgat.pipeline import intraday
 from resgat.pipeline.cli import app
 from resgat.pipeline.intraday import run_intraday
-from resgat.reports import intraday as report
-from resgat.reports import intraday_charts, language
 from resgat.reports import report as remake
+from resgat.reports.intraday import charts as intraday_charts
+from resgat.reports.intraday import pages as report
+from resgat.reports.render import language
 
 AGENT = {"hidden": 8, "steps": 1200, "checkpoints": 2, "learning_rate": 0.01}
 SMALL = {"seeds": 2, "agent": AGENT, "spans": {"window": 5}, "simulation": {"bars": 3000, "drift": 0.5}}

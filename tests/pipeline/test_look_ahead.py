@@ -1,4 +1,4 @@
-"""Case 12 through the whole pipeline: whatever happens after a day, everything up to it stays as it was."""
+"""Through the whole pipeline: whatever happens after a day, everything up to it stays as it was."""
 
 from dataclasses import replace
 from datetime import date
@@ -32,7 +32,10 @@ SETUPS = {
         "models": [*TRAINED, *GRAPHS, ENSEMBLE],
         "ensemble": {"min_days": 5, "shrinkage": 0.5, "members": []},
     },
-    "every allocator": {"allocators": [name for name in ALLOCATORS if name != "long_short"], "costs": {"impact": 0.5}},
+    "every allocator": {
+        "allocators": [name for name in ALLOCATORS if name not in ("long_short", "rl")],
+        "costs": {"impact": 0.5},
+    },
     "rl": {"allocators": ["rl"], "rl": {"min_t": -99, "sparse_atoms": 6}},
     "a3c": {"allocators": ["rl"], "rl": {"start": "top", "min_t": -99, "learner": "a3c", "features": "technical"}},
     "shorts, weekly": {
@@ -55,7 +58,7 @@ pytestmark = pytest.mark.usefixtures("_no_pdf")
 
 
 @pytest.mark.parametrize("setup", SETUPS)
-def test_case_12_the_future_changes_nothing(market, tmp_path, setup):
+def test_the_future_changes_nothing(market, tmp_path, setup):
     last, symbols = DAYS.get(setup, date(2017, 2, 1)), market.bars["symbol"].unique().sort()
     market = replace(market, bars=market.bars.with_columns(roe=pl.col("close").log() * pl.col("volume").log()))
     edges = pl.DataFrame({"source": symbols, "target": symbols.reverse(), "start": date(2016, 1, 1), "end": None})
@@ -72,14 +75,14 @@ def test_case_12_the_future_changes_nothing(market, tmp_path, setup):
         assert past.height or table == "fills"
         assert_frame_equal(shorter.tables[table], past, check_exact=True)
         assert_frame_equal(other.tables[table].filter(pl.col("date") <= last), past, check_exact=True)
-    assert shorter.scores["date"].max() == last  # Case 19: the last day of the data has scores.
+    assert shorter.scores["date"].max() == last  # The last day of the data has scores.
     if "rl" in SETUPS[setup]:
         assert shorter.metrics["portfolios"]["ridge/rl"]["outcomes"] == {"folds": 2, "left_start": 2}
     assert not other.scores.equals(whole.scores)
 
 
 @pytest.mark.parametrize(("strength", "low", "high"), [(0.0, -0.02, 0.02), (0.1, 0.04, 0.2)])
-def test_case_13_noise_gives_no_ic_and_a_planted_signal_is_found(tmp_path, strength, low, high):
+def test_noise_gives_no_ic_and_a_planted_signal_is_found(tmp_path, strength, low, high):
     settings = SimulationSettings(stocks=100, days=650, own_signal=strength, neighbour_signal=0.0)
     run = small_run(
         save(simulate(settings).data, tmp_path / "data"),

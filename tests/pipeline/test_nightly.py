@@ -15,14 +15,19 @@ import tomli_w
 from filelock import FileLock
 from polars.testing import assert_frame_equal
 
+from resgat.allocation.catalogue import ALLOCATORS
 from resgat.data import InputError, calendars
 from resgat.data.download import job as download
 from resgat.data.download.source import FetchError
+from resgat.factors import features
 from resgat.pipeline import run_nightly
-from resgat.pipeline.loading import _merge
-from resgat.pipeline.nightly import guards, issuing, job
+from resgat.pipeline.config.loading import _merge
+from resgat.pipeline.config.schema import with_allocator_sections
+from resgat.pipeline.nightly import issuing, monitor
+from resgat.pipeline.nightly.resuming import Resumed
 from tests.build import cut, save
 from tests.pipeline.small import SMALL, small_run
+from tests.pipeline.smoothed import Smoothed
 from tests.pipeline.test_cli import resgat
 
 PRICES = ["open", "high", "low", "close"]
@@ -72,6 +77,7 @@ def at(monkeypatch, day, hour=12):
             "ensemble": {"shrinkage": 0.2, "min_days": 10},
         },
         {"allocators": ["rl"], "rl": {"start": "buffer", "min_t": -99, "history_days": 60, "window_days": 70}},
+        {"allocators": ["smoothed"], "smoothed": {"memory": 0.95}},
         {
             "models": ["gru"],
             "allocators": ["dropout"],
@@ -89,8 +95,10 @@ def at(monkeypatch, day, hour=12):
 def test_nights_across_a_retraining_give_the_backtests_scores_and_targets(data, monkeypatch, changes):
     monkeypatch.setattr("resgat.pipeline.nightly.window.MARGIN_DAYS", 20)
     monkeypatch.setattr("resgat.backtest.risk.WINDOW", 60)
-    whole_reads, read = [], job._Job._read
-    monkeypatch.setattr(job._Job, "_read", lambda self, day: whole_reads.append(day) or read(self, day))
+    whole_reads, read = [], Resumed._read_history
+    monkeypatch.setattr(Resumed, "_read_history", lambda self: whole_reads.append(self.session) or read(self))
+    monkeypatch.setitem(ALLOCATORS, "smoothed", Smoothed)
+    monkeypatch.setattr("resgat.pipeline.config.loading.Config", with_allocator_sections())
     nights = [date(2017, 3, 27), date(2017, 3, 28), date(2017, 3, 30), date(2017, 4, 5), date(2017, 4, 7)]
     assert [night(day, **changes).status for day in nights] == ["ok"] * 5
     assert "preprocess" in changes or whole_reads == [nights[0], nights[3]]
@@ -138,7 +146,7 @@ def test_paper_orders_are_whole_lots_that_the_cash_covers_and_are_filled(data, p
     assert 0 < len(filled) < orders.height
 
 
-def test_real_holdings_with_a_halt_an_odd_lot_and_a_stranger(market, data):
+def test_real_holdings_with_a_halt_an_odd_lot_and_an_unknown_symbol(market, data):
     night(FRIDAY)
     others = issued("scores").sort("score")["symbol"]
     halted, odd = others[:2]
@@ -175,6 +183,20 @@ def test_a_correction_or_another_config_never_rewrites_the_record(market, data):
     for name in ("scores", "weights"):
         assert_frame_equal(issued(name).filter(date=TUESDAY), issued(name, "fresh"))
     assert record().items() >= before.items() and pl.read_parquet(f"out/{TUESDAY}/paper.parquet").height == 3
+
+
+def test_a_changed_formula_or_engine_is_never_fed_to_the_old_models(data, monkeypatch, tmp_path):
+    monkeypatch.setitem(features.SETS, "slow", file := tmp_path / "slow.toml")
+    factors = {"factors": {"sets": ["slow"]}}
+    file.write_text('gap = "open / delay(close, 1)"')
+    night(FRIDAY, **factors)
+    file.write_text('gap = "-open / delay(close, 1)"')
+    assert "config_changed" in night(MONDAY, **factors).flags
+    night(MONDAY, out="fresh", cache="fresh-cache", **factors)
+    assert_frame_equal(issued("scores").filter(date=MONDAY), issued("scores", "fresh"))
+    assert "config_changed" not in night(TUESDAY, **factors).flags
+    monkeypatch.setattr("resgat.pipeline.nightly.headline.source_digest", lambda *_: "other code")
+    assert night(TUESDAY, **factors).status == "ok" and "config_changed" in night(date(2017, 3, 15), **factors).flags
 
 
 def test_a_replay_before_the_record_leaves_the_state_alone(data):
@@ -269,7 +291,7 @@ def test_the_exchanges_clock_and_calendar(data, monkeypatch):
     assert night(None).exit_code == 8
 
 
-def test_case_10_a_failed_fetch_issues_nothing(data, monkeypatch):
+def test_a_failed_fetch_issues_nothing(data, monkeypatch):
     def fail(*_, **__):
         raise FetchError("baostock failed")
 
@@ -284,8 +306,8 @@ def test_drift_and_decay_are_flagged(market, data):
     assert night(FRIDAY, **formulas).exit_code == 0
     assert "value" in (result := night(MONDAY, **formulas)).flags["drift"] and result.exit_code == 9
     ic = pl.DataFrame({"rank_ic": np.sin(np.arange(220)) / 5 + 0.05, "issued": np.arange(220) >= 200})
-    assert not guards.decay(guards.ic_summary(ic.with_columns(pl.col("rank_ic") + 0.02 * pl.col("issued"))))
-    assert guards.decay(guards.ic_summary(ic.with_columns(pl.col("rank_ic") - 0.05 * pl.col("issued"))))
+    assert not monitor.decay(monitor.ic_summary(ic.with_columns(pl.col("rank_ic") + 0.02 * pl.col("issued"))))
+    assert monitor.decay(monitor.ic_summary(ic.with_columns(pl.col("rank_ic") - 0.05 * pl.col("issued"))))
 
 
 @pytest.mark.parametrize("death", [SystemExit, OSError])

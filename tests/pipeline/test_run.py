@@ -8,7 +8,8 @@ from polars.testing import assert_frame_equal
 
 from resgat.data import InputError, MarketData
 from resgat.models import linear
-from resgat.pipeline import run, stages
+from resgat.pipeline import run
+from resgat.pipeline.backtest import stages
 from resgat.pipeline.cache import Cache
 from tests.build import save
 from tests.pipeline.small import SMALL, small_run
@@ -43,7 +44,7 @@ def test_the_run_folder_has_the_promised_files(panel, tmp_path):
     assert result.nav.row(0)[2:] == (1, 1, 1)
     assert result.nav["date"][0] == result.scores["date"][0] == result.weights["date"][0] == date(2016, 11, 30)
     assert result.fills["date"][0] == date(2016, 12, 1)
-    assert result.scores.height == panel.peers[panel.dates >= np.datetime64("2016-11-30")].sum()
+    assert result.scores.height == panel.in_universe[panel.dates >= np.datetime64("2016-11-30")].sum()
     assert (tmp_path / "out" / "models" / "ridge" / "2016-11-30" / "weights.npy").exists()
 
 
@@ -114,7 +115,8 @@ def test_a_users_model_plugs_in_and_is_shown_no_test_label():
             self.sign = np.sign(np.nanmean(train.x[:, 0] * train.y))
 
         def predict(self, samples):
-            assert np.isnan(samples.y).all()
+            assert np.isnan(samples.y).all() and samples.features.day[-1] == samples.day[-1]
+            assert samples.panel is None and set(vars(samples)) == {"x", "y", "day", "stock", "features", "panel"}
             return self.sign * samples.x[:, 0]
 
     result = small_run(predictors={"mine": FirstFactor}, models=["mine", "ridge", "ensemble"])
@@ -245,3 +247,12 @@ def test_capacity_is_what_a_run_of_that_size_earns():
     )
     row, figures = small.tables["capacity"].row(-1, named=True), large.metrics["portfolios"]["ridge/optimizer"]
     assert (row["annual_excess"], row["turnover"]) == (figures["annual_excess"], figures["turnover"])
+
+
+def test_rl_keeps_its_policies_at_other_sizes_but_starts_from_a_rule_of_that_size():
+    sizes = {"capital": 1e6, "capacity_sizes": [1e9]}
+    result = small_run(allocators=["rl", "optimizer"], trading=sizes, rl={"min_t": 99})
+    rl, rule = (result.metrics["portfolios"][f"ridge/{name}"] for name in ("rl", "optimizer"))
+    assert rl["capacity"] == rule["capacity"] and rl["annual_excess_a_day_late"] == rule["annual_excess_a_day_late"]
+    result = small_run(allocators=["rl", "optimizer"], trading=sizes, rl={"min_t": -99})
+    assert result.metrics["portfolios"]["ridge/rl"]["capacity"][-1] != rule["capacity"][-1]

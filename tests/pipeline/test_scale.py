@@ -10,8 +10,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from polars.testing import assert_frame_equal
 
+from resgat.core.threads import cores, in_threads
 from resgat.data import InputError
-from resgat.data.threads import cores, in_threads
 from resgat.factors import stored
 from resgat.factors.features import FactorSettings, compute_features
 from resgat.factors.preprocessing import Drop, Fill, Normalise, Winsorise, preprocess
@@ -19,7 +19,8 @@ from resgat.models.catalogue import MODELS
 from resgat.models.labels import LabelSettings, training_labels
 from resgat.models.samples import Dataset
 from resgat.models.settings import NetworkSettings
-from resgat.pipeline import sizing, stages
+from resgat.pipeline import sizing
+from resgat.pipeline.backtest import stages
 from tests.pipeline.small import FORMULAS, small_run
 
 pytestmark = pytest.mark.usefixtures("_no_pdf")

@@ -1,11 +1,12 @@
+import gettext
 import io
 from functools import cache
 from pathlib import Path
 
 import pypdf
 
-from resgat.reports import language
-from resgat.reports.pages import pages
+from resgat.reports.backtest.pages import pages
+from resgat.reports.render import language
 from resgat.reports.stored import StoredRun
 
 
@@ -29,12 +30,12 @@ def first_page(folder):
 
 def watch_for_english(monkeypatch):
     """The set that will hold every template asked for in Chinese that has none."""
-    missing, real = set(), language.translation
+    missing = set()
 
-    def translation(key):
-        if (text := real(key)) is None:
-            missing.add(key)
-        return text
+    class Watcher(gettext.NullTranslations):
+        def gettext(self, english):
+            missing.add(english)
+            return english
 
-    monkeypatch.setattr(language, "translation", translation)
+    monkeypatch.setattr(language.translations("zh"), "_fallback", Watcher())
     return missing

@@ -1,4 +1,3 @@
-import ast
 import json
 import re
 import shutil
@@ -7,11 +6,16 @@ from pathlib import Path
 
 import pypdf
 import pytest
+from babel.messages.extract import extract_from_dir
+from babel.messages.pofile import read_po
 from typer.testing import CliRunner
 
-from resgat.data.errors import InputError
+from resgat.core.errors import InputError
+from resgat.core.notes import Note
 from resgat.pipeline.cli import app
-from resgat.reports import language, report
+from resgat.reports import report
+from resgat.reports.render import language
+from resgat.reports.render.assets import CATALOGUES
 from resgat.reports.stored import StoredRun
 from tests.reports.reading import pages_of, squeezed, watch_for_english
 
@@ -49,33 +53,33 @@ def test_the_chinese_report_leaves_nothing_in_english_and_needs_one_font(full, m
     assert all("NotoSansSC" in font for font in fonts)
 
 
-def test_every_template_has_a_translation_with_the_same_fields():
-    chinese = language.catalogue("zh")
-    for source in Path(str(files("resgat.reports"))).glob("*.py"):
-        for node in ast.walk(ast.parse(source.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "tr":
-                for template in [getattr(node.args[0], "value", None)]:
-                    if isinstance(template, str):
-                        fields = [set(re.findall(r"{(\w+)", text)) for text in (template, chinese[template])]
-                        assert fields[0] == fields[1], template
+def test_the_catalogue_has_exactly_the_codes_messages_each_with_the_same_fields():
+    folders = [files(f"resgat.{name}") for name in ("core", "reports")]
+    used = {
+        found[2] for folder in folders for found in extract_from_dir(folder, keywords={"tr": None, "message": None})
+    }
+    with CATALOGUES["zh"].open("rb") as file:
+        chinese = {entry.id: entry.string for entry in read_po(file) if entry.id}
+    assert set(chinese) == used, "run make translations"
+    for english, text in chinese.items():
+        assert text and set(re.findall(r"{(\w+)", english)) == set(re.findall(r"{(\w+)", text)), english
 
 
-def test_every_finding_and_flag_has_a_translation_with_the_same_fields():
-    chinese, folders = language.catalogue("zh"), [Path(str(files(f"resgat.{name}"))) for name in ("data", "pipeline")]
-    for source in (source for folder in folders for source in folder.rglob("*.py")):
-        for node in ast.walk(ast.parse(source.read_text(encoding="utf-8"))):
-            named = isinstance(node, ast.Assign) and getattr(node.targets[0], "id", "") == "template"
-            called = isinstance(node, ast.Call) and getattr(node.func, "id", "") == "Note"
-            if (named or called) and isinstance(text := node.value if named else node.args[0], ast.Constant):
-                assert set(re.findall(r"{(\w+)", text.value)) == set(re.findall(r"{(\w+)", chinese[text.value]))
-
-
-def test_a_finding_is_translated_by_its_template_or_else_shown_in_english(copy, monkeypatch):
-    monkeypatch.setitem(language.catalogue("zh"), "Gaps: {count}", "缺少 {count} 天")
-    findings = [{"template": text, "values": {"count": "{3}"}} for text in ("Gaps: {count}", "New: {count}")]
+def test_a_findings_severity_goes_by_its_code_and_one_without_a_translation_is_shown_in_english(copy):
+    findings = [
+        {"code": "no_delistings", "template": "Reworded: {count}", "values": {"count": "{3}"}},
+        {"code": "no_index", "template": "This may flatter.", "values": {}},
+        Note("no_amount").stored(),
+    ]
     edit(copy / "run.json", lambda about: about.update(findings=findings))
-    with language.speaking("zh"):
-        assert StoredRun(copy).findings == {"Gaps: {3}": "缺少 {3} 天", "New: {3}": "New: {3}"}
+    with language.in_language("zh"):
+        assert StoredRun(copy).flattering == ["Reworded: {3}"] and not StoredRun(copy).findings[2].isascii()
+
+
+def test_the_sentences_of_the_first_release_are_recognised():
+    note = Note("members_without_bars", count=1200, symbol="600000.SH")
+    assert Note.from_sentence(str(note)).stored() == note.stored()
+    assert Note.from_sentence("Any {other}.") == "Any {other}."
 
 
 def test_a_folder_of_the_first_release_still_makes_its_report(full, copy):

@@ -9,8 +9,8 @@ import pypdf
 import pytest
 
 from resgat.data import MarketData
-from resgat.reports.pairs import model_gap
-from resgat.reports.reinforcement import verdict
+from resgat.reports.backtest.pairs import model_gap
+from resgat.reports.backtest.reinforcement import verdict
 from resgat.reports.stored import StoredRun
 from tests.build import save
 from tests.pipeline.small import FORMULAS, small_run

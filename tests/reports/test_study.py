@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 from typer.testing import CliRunner
 
-from resgat.data.errors import InputError
+from resgat.core.errors import InputError
 from resgat.pipeline.cli import app
 from resgat.pipeline.study import study
 from resgat.reports import report

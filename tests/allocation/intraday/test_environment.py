@@ -13,8 +13,8 @@ from resgat.allocation.intraday.kalman import forecasts, kalman_positions
 from resgat.allocation.intraday.performance import performance
 from resgat.allocation.intraday.settings import SpanSettings
 from resgat.allocation.intraday.spans import split, whole_span
-from resgat.data.errors import InputError
-from resgat.data.simulated_minutes import MinuteSimulation, simulate_minutes
+from resgat.core.errors import InputError
+from resgat.data.simulation.minutes import MinuteSimulation, simulate_minutes
 from tests.allocation.intraday.reference import bars_of
 
 DAY = 24 * 60

@@ -11,7 +11,7 @@ from resgat.allocation.intraday.settings import AgentSettings, SpanSettings
 from resgat.allocation.intraday.spans import split, whole_span
 from resgat.allocation.intraday.training import train
 from resgat.allocation.intraday.updates import Rates, update_ddpg, update_dqn
-from resgat.data.simulated_minutes import MinuteSimulation, simulate_minutes
+from resgat.data.simulation.minutes import MinuteSimulation, simulate_minutes
 from tests.allocation.intraday.reference import Reference, bars_of, position_of
 
 RATES, WINDOW, SLOTS = Rates(0.01, 0.9, 0.2, 0.1), 5, 50

@@ -1,0 +1,100 @@
+"""Every finding about the data and every flag of a night, by its code."""
+
+from resgat.core.messages import message
+
+# Page one of a report shows these.
+FLATTERING = {
+    "no_members": message(
+        "No members.csv: every stock with a bar is a member. If all are survivors, returns are flattered."
+    ),
+    "members_without_bars": message(
+        "{count} members have no bars, such as {symbol}. If they are the ones that failed, returns are flattered."
+    ),
+    "no_delistings": message(
+        "No stock's bars end before the data does. Delisted ones seem to be missing, which flatters returns."
+    ),
+    "no_leavers": message("No member ever leaves. If the list is today's, it is hindsight, which flatters returns."),
+    "undated_industries": message("Undated industries stand for every day. That is hindsight, and flatters returns."),
+}
+OTHERS = {
+    "no_amount": message("No amount: VWAP is the mean of high, low and close."),
+    "no_adjustment": message("No adj_factor or pre_close: prices are taken as free of splits and dividends."),
+    "no_float_cap": message("No float_cap: total_cap stands in for it."),
+    "no_total_cap": message("No total_cap: float_cap stands in for it."),
+    "no_caps": message(
+        "No market caps: the universe is equally weighted, and nothing is neutralised or weighted by size."
+    ),
+    "no_industries": message("No industries: all stocks form one group."),
+    "missing_industry_level": message(
+        "Not every industry level is given: a missing one takes the next coarser, or is one group."
+    ),
+    "no_index": message("No benchmark.csv: there is no index to compare with."),
+    "missing_caps": message(
+        "{count} bars have no market cap, such as {symbol} on {date}. The last known, or the mean, stands in."
+    ),
+    "missing_days": message("{count} trading days have no bar at all, such as {date}."),
+    "thin_days": message("Under half of the members have a bar on {count} days, such as {date}."),
+    "long_gaps": message("{count} gaps in a stock's bars last 60 days or more, such as {symbol} to {date}."),
+    "adjusted_prices": message(
+        "{count} stocks have adjusted prices only. Their levels are kept out of factors, limits and lots."
+    ),
+    "implausible_returns": message(
+        "{count} returns are beyond the price limit or as large as a split, such as {symbol} on {date}."
+    ),
+    "outside_range": message("{count} bars open or close outside their range, such as {symbol} on {date}."),
+    "odd_vwap": message("{count} bars have an amount / volume outside their range, such as {symbol} on {date}."),
+    "missing_rows": message(
+        "{count} previous closes are above the last bar, such as {symbol} on {date}: rows seem to be missing."
+    ),
+    "files_kept": message("Your own files are kept as {names}."),
+    "indices_among_bars": message("These are indices, and are not ranked: {names}."),
+    "stray_days": message(
+        "A few stray bars fall on {count} days when the exchange was closed, such as {date}. They are left out."
+    ),
+    "vendor_lacks_stocks": message("{source} has no bars for {count} stocks, such as {symbol}."),
+    "indices_left_out": message(
+        "These indices are left out: {names}. To compare with one, import it with --benchmark."
+    ),
+    "industries_begin_late": message("Industries are known only from {date}. Earlier days go without."),
+    "empty_files": message("{count} files hold no rows, such as {file}."),
+    "no_dividends": message(
+        "Nothing shows the ex-dates of {count} stocks, such as {symbol} from {date}. Dividends are lost."
+    ),
+    "partial_bars": message("{count} rows lack a price, and count as days without trading."),
+    "units_converted": message(
+        "{count} stocks were in lots or thousands by their amount / volume and are converted, such as {symbol}."
+    ),
+    "prices_recovered": message(
+        "{count} stocks were adjusted by ratio, such as {symbol}. Traded prices are estimated from amount / volume."
+    ),
+    "memberships_end": message(
+        "Every membership ends by {date}, so later bars are left out. Leave a current one's end empty."
+    ),
+    "stocks_drawn": message("Only these stocks are traded, drawn by seed {seed}: {symbols}."),
+    "column_shadowed": message(
+        "The column '{name}' is not used: in formulas that name is a built-in input. Rename it to use it."
+    ),
+    "no_st_flags": message(
+        "No is_st or name: ST stocks get the ordinary price limit, so some blocked orders are missed."
+    ),
+    "early_stamp_duty": message("Days before {date} pay that date's stamp duty, which is less than was then due."),
+    "index_too_short": message("benchmark.csv does not cover the test: there are no figures against the index."),
+    "days_not_rebalanced": message(
+        "Hardly any member has a bar on {count} days, such as {date}. They are not rebalanced on."
+    ),
+    "scores_unknown_symbols": message("{count} symbols of {file} have no bars and are left out, such as {symbol}."),
+    "scores_left_out": message("{count} of {total} scores are left out: they are not for a member that traded then."),
+    "scores_begin_late": message("{file} has no score before {date}: until then the account holds cash."),
+    "factors_emptied": message("{count} factors are missing for many more stocks than at training, such as {factor}."),
+    "factors_drifted": message("{count} factors have left the range that they had at training, such as {factor}."),
+    "ic_decay": message("The Rank IC of the last 20 scored days is {recent}, below the usual {low}."),
+    "caught_up": message("This night was caught up later. Its orders are for the record only."),
+    "no_cash": message("The holdings give no cash, so purchases are paid by sales alone."),
+    "unknown_holdings": message("{count} holdings have no bars and are left alone, such as {symbol}."),
+    "calendar_ending": message("The exchange calendar ends on {date}. Upgrade the package exchange-calendars."),
+    "missing_session": message("The data has no bars for the session of {date}."),
+    "old_holdings": message("The holdings were saved before the session of {date}."),
+    "config_changed": message("The config or resgat has changed since the last night, and the strategy with it."),
+    "adjusted_orders": message("The prices are adjusted. They are right only if adjusted to the latest day."),
+    "late": message("The session of {date} has already opened."),
+}

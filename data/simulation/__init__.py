@@ -1,0 +1,1 @@
+"""Seeded markets whose signals are known."""

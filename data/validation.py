@@ -1,0 +1,147 @@
+"""What makes each table of a data folder valid."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import polars as pl
+
+from resgat.core.errors import InputError
+from resgat.data.io.tables import as_polars, conform, one_row_each, refuse_rows, wrong_rows
+from resgat.data.markets import A_SHARE, CHINA
+from resgat.data.schema import BAR_COLUMNS, BENCHMARK_COLUMNS, INDUSTRY_COLUMNS, KEYS, MEMBER_COLUMNS, PRICES, REQUIRED
+
+# The widest daily limit is 30%. New listings have none for five days, and nor may a stock after a long halt.
+UNADJUSTED_GAP, UNLIMITED_BARS, LONG_HALT_DAYS, LIMITS_SINCE = 0.69, 5, 10, 1997
+VWAP_SLACK = 1.1
+SPLIT = 1.25
+"""A change of this ratio overnight is a split rather than a dividend or rounding."""
+
+
+def check_bars(frame: Any, source: str = "bars") -> pl.DataFrame:
+    bars = typed_bars(frame, source)
+    for fault in bar_faults(bars, source):
+        raise InputError(fault)
+    return bars
+
+
+def typed_bars(frame: Any, source: str) -> pl.DataFrame:
+    """Typed and sorted, without the days on which a stock did not trade, but not yet judged."""
+    bars = conform(as_polars(frame), BAR_COLUMNS, REQUIRED, source, keep_numbers=True)
+    bars = traded_rows(one_row_each(bars, [*KEYS], source), source)
+    if bars.is_empty():
+        raise InputError(f"{source} has no row with a volume above 0. Export days on which the stocks traded.")
+    return bars
+
+
+def traded_rows(bars: pl.DataFrame, source: str) -> pl.DataFrame:
+    """Vendors spell a suspension as no row, zero prices, a repeated close or an empty row. None has a volume."""
+    volume, moved = pl.col("volume"), pl.col("high") > pl.col("low")
+    refuse_rows(bars, (volume < 0) | volume.is_infinite(), source, "the volume is negative or infinite. Correct it.")
+    if bars["volume"].has_nulls() or (bars["volume"] == 0).any():
+        refuse_rows(bars, volume.is_null() & moved, source, "the price moved but the volume is empty. Fill it in.")
+        bars = bars.filter(volume > 0)
+    return bars.drop(column.name for column in bars if column.name not in REQUIRED and not column.count())
+
+
+def bar_faults(bars: pl.DataFrame, source: str) -> Iterator[str]:
+    """A message for each way in which the bars could only give wrong results."""
+    yield from row_faults(bars, source)
+    if "adj_factor" in bars.columns:
+        yield from already_adjusted(bars, source)
+    elif "pre_close" not in bars.columns:
+        yield from unadjusted(bars, source)
+
+
+def row_faults(bars: pl.DataFrame, source: str) -> Iterator[str]:
+    positive = [*PRICES, "adj_factor", "pre_close", "amount", "float_cap", "total_cap"]
+    rules = dict(_positive(name) for name in positive if name in bars.columns)
+    rules["the open or close lies outside low to high. Check the column order, and that no price is adjusted."] = (
+        (pl.col("high") < pl.col("low")) | ~near_range(pl.col("open"), 1.02) | ~near_range(pl.col("close"), 1.02)
+    )
+    if "amount" in bars.columns:
+        odd = (pl.col("amount") > 0) & ~near_range(pl.col("amount") / pl.col("volume"), VWAP_SLACK)
+        problem = (
+            "amount / volume is not a price of that day. Give shares, currency units and prices as traded, "
+            "or let resgat import convert the file."
+        )
+        rules[problem] = odd & (odd.mean() > 0.05)
+    broken = bars.select(wrong.any().alias(problem) for problem, wrong in rules.items()).row(0, named=True)
+    yield from (str(wrong_rows(bars, rules[problem], source, problem)) for problem in rules if broken[problem])
+
+
+def already_adjusted(bars: pl.DataFrame, source: str) -> Iterator[str]:
+    change = pl.col("adj_factor") / before("adj_factor")
+    splits = bars.select(*KEYS, change=change, gap=pl.col("open") / before("close")).filter(pl.col("change") > SPLIT)
+    unmoved = pl.col("gap").is_between(0.89, 1.11)
+    if splits.filter(unmoved)["date"].n_unique() > max(splits["date"].n_unique() / 2, 2):
+        problem = "adj_factor shows a split but the price does not, so it is already adjusted. Give prices as traded."
+        yield str(wrong_rows(splits, unmoved, source, problem))
+
+
+def unadjusted(bars: pl.DataFrame, source: str, among: pl.Expr | bool = True) -> Iterator[str]:
+    """A-shares that open further down than their board allows. Each stock's rows must be in order of date."""
+    limit: Any = pl.lit(0.0)
+    for board in reversed(CHINA.boards):
+        rules = [rule for rule in CHINA.limits if rule.board == board.name]
+        dated: Any = pl.lit(100)
+        for rule in rules:
+            dated = pl.when(pl.col("date") >= pl.lit(rule.since).str.to_date()).then(rule.ordinary).otherwise(dated)
+        limit = pl.when(pl.col("symbol").str.contains(board.pattern)).then(dated / 100).otherwise(limit)
+    age, first = pl.int_range(pl.len()).over("symbol"), pl.col("date").min().over("symbol")
+    falls = bars.with_columns(
+        _last=before("close"), _then=before("date"), _age=age, _first=first == pl.col("date").min()
+    )
+    falls = falls.filter(among, pl.col("open") < 0.89 * pl.col("_last"), pl.col("symbol").str.contains(A_SHARE))
+    seasoned, last = pl.col("_age") >= UNLIMITED_BARS, pl.col("_last")
+    recent = (pl.col("date") - pl.col("_then")).dt.total_days() <= LONG_HALT_DAYS
+    limited = seasoned & recent & (pl.col("date").dt.year() >= LIMITS_SINCE)
+    wrong = ((pl.col("open") < UNADJUSTED_GAP * last) & (seasoned | pl.col("_first"))) | (
+        limited & (pl.col("open") < (0.985 - limit) * last - 0.01)
+    )
+    problem = (
+        "the price falls by more than its limit allows, so a split is unadjusted. Export the prices as traded "
+        "together with their adjustment factors or the ex-rights previous close."
+    )
+    if message := wrong_rows(falls, wrong, source, problem):
+        yield message
+
+
+def before(name: str) -> pl.Expr:
+    """The value in the stock's previous row."""
+    return pl.col(name).shift().over("symbol")
+
+
+def near_range(price: pl.Expr, slack: float) -> pl.Expr:
+    return price.is_between(pl.col("low") / slack, pl.col("high") * slack)
+
+
+def check_members(frame: Any, source: str = "members") -> pl.DataFrame:
+    members = conform(as_polars(frame), MEMBER_COLUMNS, MEMBER_COLUMNS, source)
+    if members.is_empty():
+        raise InputError(f"{source} has no rows. Remove it to use every stock.")
+    refuse_rows(members, pl.col("symbol").is_null() | pl.col("start").is_null(), source, "give a symbol and a start.")
+    refuse_rows(members, pl.col("end") < pl.col("start"), source, "the membership ends before it starts. Correct it.")
+    return members
+
+
+def check_benchmark(frame: Any, source: str = "benchmark") -> pl.DataFrame:
+    benchmark = conform(as_polars(frame), BENCHMARK_COLUMNS, BENCHMARK_COLUMNS, source)
+    benchmark = one_row_each(benchmark, ["date"], source).drop_nulls()
+    problem, wrong = _positive("close")
+    refuse_rows(benchmark, wrong, source, problem)
+    return benchmark
+
+
+def check_extras(frame: Any, source: str = "extras") -> pl.DataFrame:
+    return one_row_each(conform(as_polars(frame), KEYS, KEYS, source, keep_numbers=True), [*KEYS], source)
+
+
+def check_industries(frame: Any, source: str = "industries") -> pl.DataFrame:
+    return conform(as_polars(frame), INDUSTRY_COLUMNS, KEYS, source)
+
+
+def _positive(name: str) -> tuple[str, pl.Expr]:
+    value = pl.col(name)
+    # In the optional columns an empty cell or a 0 means unknown.
+    wrong = value.is_null() | (value <= 0) if name in [*PRICES, "adj_factor"] else value < 0
+    return f"{name} must be a number above 0. Export prices as traded, with adj_factor.", wrong | value.is_infinite()

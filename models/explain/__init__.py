@@ -1,0 +1,1 @@
+"""Why a model scored as it did."""

@@ -1,0 +1,1 @@
+"""GAT, ResGAT, the MLP and recurrent networks, and their trainer."""

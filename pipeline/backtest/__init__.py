@@ -1,0 +1,1 @@
+"""A backtest: the engine advanced from nothing, measured, and written as a run folder."""

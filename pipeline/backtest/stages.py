@@ -1,0 +1,144 @@
+"""The order of the stages, from bars to a PDF."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from uuid import uuid4
+
+import polars as pl
+
+from resgat.backtest.exchange import market_for, open_exchange
+from resgat.backtest.portfolio import Portfolio
+from resgat.core.errors import InputError
+from resgat.factors.features import formula_texts
+from resgat.models.catalogue import MODULES
+from resgat.models.scored import Scored
+from resgat.models.splits import scored_days
+from resgat.pipeline.backtest.evaluation import Evaluation
+from resgat.pipeline.backtest.external import external_scores, no_scores
+from resgat.pipeline.backtest.portfolios import Allocations
+from resgat.pipeline.backtest.results import Results
+from resgat.pipeline.cache import Cache, code_key, file_key, key_of
+from resgat.pipeline.config.loading import Source, load_config
+from resgat.pipeline.config.schema import NO_MODEL, Config
+from resgat.pipeline.engine.scorer import Scorer
+from resgat.pipeline.engine.training import OwnModels, Training
+from resgat.pipeline.inputs import data_key, describe, load_panel, trading_notes
+from resgat.pipeline.progress import say, stage
+from resgat.pipeline.run_folder import Deferred, Run, check_folder, new_folder, staging, write_folder
+from resgat.reports.backtest.derived import derived_tables
+from resgat.reports.render.assets import ASSETS
+from resgat.reports.run_format import BACKTEST, Manifest
+from resgat.reports.stored import StoredRun
+
+
+def run(
+    config: Source = None,
+    data: str | Path | None = None,
+    out: str | Path | None = None,
+    *,
+    overrides: Sequence[str] = (),
+    predictors: OwnModels | None = None,
+) -> Run:
+    """Run a backtest, from bars to a PDF, and write its run folder.
+
+    Args:
+        config: A preset's name, a TOML file or a mapping. By default `default`, or without data `demo`.
+        data: A data folder. Without one, the simulated market.
+        out: The folder to write. By default a new one under `runs/`.
+        overrides: Settings, each as `--set` takes it.
+        predictors: Your own models: for each name, a function that returns a fresh `resgat.models.Predictor`.
+
+    Example:
+        result = run({"models": ["ridge"]}, "my_data", overrides=["trading.capital=1e7"])
+        result.metrics["portfolios"]["ridge/optimizer"]["annual_excess"]
+    """
+    own = predictors or {}
+    settings = load_config(config, data, overrides, list(own))
+    folder, cache = None if out is None else check_folder(out, settings.scores, BACKTEST), Cache(settings.cache)
+    key = data_key(settings)
+    run_key = _run_key(settings, key, own)
+
+    def evaluate_again() -> Mapping[str, Portfolio]:
+        if data_key(settings) != key:
+            raise InputError(f"{settings.data} has changed since this run. Run it again.")
+        return _evaluate(settings, key, cache, own)[0].portfolios
+
+    if cache.place("run", run_key).is_dir():
+        finished = cache.entry("run", run_key, lambda _: None)
+        for note in StoredRun(finished).about["notes"]:
+            say(note)
+        tables = {file.stem: pl.read_parquet(file, glob=False) for file in finished.glob("*.parquet")}
+        portfolios: Mapping[str, Portfolio] = Deferred(evaluate_again)
+    else:
+        results, manifest = _evaluate(settings, key, cache, own)
+        tables, portfolios = results.tables(), results.portfolios
+        finished = cache.entry("run", run_key, partial(_write, settings, results, tables, manifest))
+    with staging(folder := folder or new_folder()) as draft:
+        shutil.copytree(finished, draft, dirs_exist_ok=True)
+    metrics = StoredRun(finished).metrics
+    if not isinstance(portfolios, Deferred):
+        cache.prune(settings.cache_gb)
+    return Run(folder, settings, metrics, tables, portfolios)
+
+
+def write_report(folder: Path) -> None:
+    from resgat.reports.backtest import pages  # A rerun draws nothing, and matplotlib is slow to import.
+
+    pages.write_report(folder)
+
+
+def _run_key(config: Config, data_key: str, own: OwnModels) -> str:
+    if own:  # Nothing tells whether a user's model has changed, so a run with one is never found again.
+        return uuid4().hex
+    files = [file_key(file) for file in (config.scores, config.network.edges, *ASSETS) if file and file.is_file()]
+    return key_of(data_key, config, formula_texts(config.factors), files, code_key(__name__, *MODULES))
+
+
+def _write(config: Config, results: Results, tables: dict[str, pl.DataFrame], manifest: Manifest, folder: Path) -> None:
+    """The tables that the report derives are added to `tables`."""
+    with stage("Report"):
+        for place, source in results.models.items():
+            shutil.copytree(source, folder / "models" / place)
+        write_folder(folder, config, tables, manifest, results.metrics)
+        tables.update(derived := derived_tables(StoredRun(folder)))
+        write_folder(folder, config, derived, manifest)
+        write_report(folder)
+
+
+def _evaluate(config: Config, key: str, cache: Cache, own: OwnModels) -> tuple[Results, Manifest]:
+    with stage("Data"):
+        panel = load_panel(config)
+    market = market_for(panel, config.trading)
+    if not market.shorts and (shorting := [name for name in config.allocators if config.section(name).shorts]):
+        raise InputError(f"The market '{market.name}' allows no short positions, which '{shorting[0]}' is set to take.")
+    for note in panel.notes:
+        say(note)
+
+    if config.scores:
+        scored = external_scores(panel, config, config.scores)
+    elif config.models == [NO_MODEL]:
+        scored = no_scores(panel, config)
+    else:
+        with closing(Training(panel, lambda: key, config, cache, own)) as training:
+            scored = _model_scores(training)
+    exchange = open_exchange(panel, scored.days, config.trading, config.costs)
+    notes = scored.notes + trading_notes(exchange)
+    for note in notes:
+        say(note)
+
+    results = Evaluation(Allocations(exchange, scored, key, config, cache)).run()
+    facts: Manifest = {"kind": BACKTEST, "market": market.name, "index": panel.index, "factors": scored.factors}
+    return results, facts | describe(panel, config, panel.notes + notes)
+
+
+def _model_scores(training: Training) -> Scored:
+    config, panel = training.config, training.panel
+    scorer, days = Scorer(config, training.own), scored_days(panel.dates, panel.first_day, config.split)
+    trials = scorer.begin(training, days.start, panel.dates[days.start + 1].item())
+    scored = scorer.advance(training, days)
+    wanted = max(config.section(name).earlier_days for name in config.allocators)
+    scored.trials, scored.earlier = trials, scorer.earlier_scores(training, days.start, wanted)
+    return scored

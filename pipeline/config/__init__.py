@@ -1,0 +1,1 @@
+"""The config: its schema, presets, and how it is read and written."""

@@ -1,0 +1,1 @@
+"""The resumable engine that backtests and nights both advance."""

@@ -1,0 +1,120 @@
+"""Tonight's panel, and the engine as the last night left it. Without a state that fits, it is set up from nothing."""
+
+from collections.abc import Collection
+from contextlib import closing
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from resgat.core.errors import InputError
+from resgat.data.panel import Panel, build_panel
+from resgat.data.reading import read_folder
+from resgat.models.splits import scored_days
+from resgat.pipeline.cache import Cache, key_of
+from resgat.pipeline.config.schema import Config
+from resgat.pipeline.engine.engine import Advanced, Engine, EngineState
+from resgat.pipeline.engine.training import OwnModels, Training
+from resgat.pipeline.inputs import data_key, require_room
+from resgat.pipeline.nightly.monitor import Monitor, MonitorState
+from resgat.pipeline.nightly.state import Record, Saved
+from resgat.pipeline.nightly.window import Window, read_window, window_of
+from resgat.pipeline.progress import say
+
+SAME_STOCKS = 0.8
+ENOUGH_FOR_A_RANGE, EARLIER_DAYS = 120, 240
+"""A backtest with fewer days gets so many earlier scores, to tell the usual range of the IC."""
+
+
+@dataclass
+class NightlyStrategy:
+    """All that a change of config or code discards."""
+
+    engine: EngineState
+    window: Window = field(default_factory=Window)
+    monitor: MonitorState = field(default_factory=MonitorState)
+
+
+class Resumed:
+    def __init__(self, config: Config, own: OwnModels, saved: Saved | None, session: date) -> None:
+        assert config.data
+        self.config, self.own, self.folder, self.saved, self.session = config, own, config.data, saved, session
+        self.cut_short = False
+        """Whether the data has later days than the session."""
+        panel, window = None, Window()
+        if saved:
+            self._restore(saved.symbols)
+            if not self.engine.scorer.must_fit(session):
+                window = self.state.window
+                panel = read_window(window, self.folder, session)
+        if panel is None or not self._fits(panel):
+            panel, window = self._read_history()
+        if not self._fits(panel):
+            say("The data is not what the state was made from. Setting up again.")
+            self.saved = None
+        self.panel = panel
+        self._restore(panel.symbols)
+        self.state.window = window
+        self.monitor = Monitor(config, panel, self.state.monitor)
+
+    def advance(
+        self, nights: range, skipped: Collection[int], next_session: date, record: Record, scratch: Path
+    ) -> tuple[Advanced, range]:
+        """Live through the new days, and add their IC to the record. Returns them, and those of `nights` among them."""
+        config, panel, engine = self.config, self.panel, self.engine
+        # Setting up shares the backtest's cache. A later fold is of no use to anything else.
+        cache, earlier = Cache(scratch if self.saved else config.cache), np.empty((0, len(panel.symbols)))
+        with closing(Training(panel, self._data_key, config, cache, self.own)) as training:
+            if self.saved:
+                days = range(panel.day_after(self.saved.header.last), len(panel.dates))
+            else:
+                days, first_fill = self._test_so_far(next_session)
+                engine.begin(training, days.start, first_fill)
+                record.ic = record.ic.filter("issued")
+                if len(days) < ENOUGH_FOR_A_RANGE:
+                    earlier = engine.scorer.earlier_scores(training, days.start, EARLIER_DAYS)[engine.model]
+            advanced = engine.advance(training, days, skipped, self.monitor.watch)
+        nights = range(max(nights.start, days.start), days.stop)
+        self.monitor.profile_nights(nights, max(advanced.trained_on, default=None))
+        found = self.monitor.realised_ic(np.concatenate([earlier, advanced.scores]), nights)
+        record.ic = pl.concat([record.ic, found]).unique("date", keep="first").sort("date")
+        if not self.saved:
+            cache.prune(config.cache_gb)
+        return advanced, nights
+
+    def _restore(self, symbols: list[str]) -> None:
+        self.engine = Engine(self.config, self.own, len(symbols))
+        self.state = NightlyStrategy(self.engine.state)
+        if self.saved:
+            self.saved.restore(self.state, symbols)
+
+    def _read_history(self) -> tuple[Panel, Window]:
+        whole = read_folder(self.folder)
+        data, self.cut_short = whole.until(self.session), whole.bars["date"][-1] > self.session
+        if data.bars.is_empty():
+            raise InputError(f"{self.folder} has no bars by {self.session}. Give a later --date.")
+        require_room(self.config, data)
+        panel = build_panel(data)
+        return panel, window_of(data, panel, self.config)
+
+    def _data_key(self) -> str:
+        return key_of(data_key(self.config), self.session) if self.cut_short else data_key(self.config)
+
+    def _fits(self, panel: Panel) -> bool:
+        """Whether the stocks that were last scored are, by and large, this data's members of that day."""
+        if not self.saved or panel.dates[-1].item() < self.saved.header.last:
+            return True
+        scored = {self.saved.symbols[stock] for stock in np.flatnonzero(~np.isnan(self.state.monitor.waiting[-1]))}
+        then = panel.in_universe[panel.day_after(self.saved.header.last) - 1]
+        members = {panel.symbols[stock] for stock in np.flatnonzero(then)}
+        return len(scored & members) >= SAME_STOCKS * len(scored | members)
+
+    def _test_so_far(self, next_session: date) -> tuple[range, date]:
+        """The backtest's days, and its first fill. The next session joins the dates, so that it can be that one."""
+        dates, split = np.append(self.panel.dates, np.datetime64(next_session)), self.config.split
+        if split.test_start and next_session < split.test_start:
+            raise InputError(f"The night of {self.session} is before split.test_start. Give a later --date.")
+        start = scored_days(dates, self.panel.first_day, split).start
+        return range(start, len(self.panel.dates)), dates[start + 1].item()

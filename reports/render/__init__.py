@@ -1,0 +1,1 @@
+"""From text, tables and charts to a PDF, in either language."""
