@@ -10,7 +10,7 @@ export RESGAT_MAKE_HOLDINGS := $(value HOLDINGS)
 export RESGAT_MAKE_DATE := $(value DATE)
 unexport DATA CONFIG OUT HOLDINGS DATE
 
-.PHONY: backtest nightly test setup lint bench docs translations wheel pins
+.PHONY: backtest nightly quick test setup lint bench docs translations wheel pins
 
 backtest: setup
 	@$(BIN)/resgat backtest $${RESGAT_MAKE_CONFIG:+"$$RESGAT_MAKE_CONFIG"} $${RESGAT_MAKE_DATA:+--data "$$RESGAT_MAKE_DATA"}
@@ -19,6 +19,9 @@ nightly: setup
 	@$(BIN)/resgat nightly $${RESGAT_MAKE_CONFIG:+"$$RESGAT_MAKE_CONFIG"} $${RESGAT_MAKE_DATA:+--data "$$RESGAT_MAKE_DATA"} \
 		--out "$$RESGAT_MAKE_OUT" $${RESGAT_MAKE_HOLDINGS:+--holdings "$$RESGAT_MAKE_HOLDINGS"} \
 		$${RESGAT_MAKE_DATE:+--date "$$RESGAT_MAKE_DATE"}
+
+quick: setup
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m "not slow"
 
 test: setup
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile

@@ -33,10 +33,8 @@ def track(title: str, items: Sequence[T]) -> Iterator[T]:
     for done, item in enumerate(items, 1):
         yield item
         if done == len(items) or done % -(-len(items) // MAX_LINES) == 0:
-            say(
             count = f" {done}/{len(items)}" if len(items) > 1 else ""
             say(f"{title}{count} took {time.perf_counter() - started:.1f} s")
-            )
             started = time.perf_counter()
 
 

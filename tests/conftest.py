@@ -41,3 +41,10 @@ def real_data():
     if not os.environ.get("RESGAT_TEST_DATA"):
         pytest.skip("RESGAT_TEST_DATA is not set")
     return Path(os.environ["RESGAT_TEST_DATA"])
+
+
+def pytest_collection_modifyitems(items):
+    """Tests of whole runs and downloads are slow."""
+    for item in items:
+        if item.path.parent.name in ("pipeline", "reports", "stored", "tests") or item.path.stem == "test_download":
+            item.add_marker(pytest.mark.slow)

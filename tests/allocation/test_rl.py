@@ -111,7 +111,7 @@ def test_a_learner_finds_the_best_policy(learner):
 
 def test_ppo_trains_the_same_policy():
     train, later = toy()
-    assert share_of_best(trained(train, settings_for("ppo")), later) > 0.7
+    assert share_of_best(trained(train, settings_for("ppo", updates=60)), later) > 0.8
 
 
 def test_one_worker_is_reproducible_and_several_do_not_wait(monkeypatch):

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from resgat.backtest import portfolio
 from resgat.core import sources
 from resgat.core.files import atomic_write
 
@@ -18,6 +19,10 @@ def test_the_product_runs_without_compiling():
         subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"NUMBA_DISABLE_JIT": "1"}).strip()
         == b"True"
     )
+
+
+def test_a_kernels_cache_is_named_by_that_digest():
+    assert portfolio._replay.__qualname__.endswith(sources.source_digest(portfolio.__name__)[:12])
 
 
 @pytest.mark.parametrize(

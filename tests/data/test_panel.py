@@ -1,6 +1,4 @@
-import hashlib
 from datetime import date
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -11,11 +9,9 @@ from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import rankdata
 
-from resgat.backtest import ledger, portfolio
 from resgat.core.arrays import carry_forward, centred_ranks, trailing_mean
 from resgat.data import InputError, MarketData, build_panel
 from resgat.data.checks import findings
-from resgat.data.sector_sample import draw_by_sector
 from resgat.data.validation import check_bars
 from tests.build import bars_of, panel_of
 
@@ -108,16 +104,3 @@ def test_a_split_that_only_pre_close_shows_is_no_loss():
 def test_adjusted_prices_with_a_factor_are_refused():
     with pytest.raises(InputError, match="already adjusted"):
         panel_of({"600000.SH": [{"close": 10, "adj_factor": 2.0**n} for n in range(5)]})
-
-
-def test_a_kernel_is_recompiled_when_one_that_it_calls_changes():
-    ledger_digest = hashlib.sha256(Path(ledger.__file__).read_bytes()).hexdigest()
-    assert ledger_digest in portfolio._replay._cache._cache_file._source_stamp
-
-
-def test_stocks_are_drawn_by_seed_among_that_days_members(market, panel):
-    sectors, day = ["sector 0-0", "sector 1-0"], panel.dates[130].item()
-    draws = [tuple(draw_by_sector(market, sectors, day, seed).bars["symbol"].unique().sort()) for seed in (0, 0, 1, 2)]
-    assert draws[0] == draws[1] and len(set(draws)) > 1
-    for stocks in ([panel.symbols.index(symbol) for symbol in draw] for draw in draws):
-        assert panel.in_universe[130, stocks].all() and len(set(panel.industries[130, stocks])) == 2

@@ -169,7 +169,7 @@ def test_a_later_split_reaches_no_factor_and_no_lot(tmp_path):
     datas = [read_folder(write(tmp_path / str(n) / "AAPL.csv", rows)) for n, rows in enumerate([table, restated])]
     formulas = {name: name for name in ("close", "volume", "vwap", "traded_close")}
     assert_frame_equal(*(compute(data.bars, formulas) for data in datas))
-    assert not exchange_of(build_panel(datas[0])).terms.whole_lots
+    assert exchange_of(build_panel(datas[0])).quotes.is_adjusted.all()
 
 
 def test_a_limit_still_blocks_where_prices_are_off_the_tick(tmp_path):

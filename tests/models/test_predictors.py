@@ -40,7 +40,7 @@ WEAKER = [
 ]  # They weigh noise as signal, or other stocks' factors.
 PATIENT = {
     "epochs": 8,
-    "seeds": 1,
+    "seeds": 2,
     "learning_rate": 0.02,
 }  # GAT has to learn to attend to stocks like the one it scores.
 
