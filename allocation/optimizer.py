@@ -11,7 +11,6 @@ from resgat.allocation.solver import SALES_PRICE_CAP, TOLERANCE, Problem, Soluti
 from resgat.backtest.account import Positions
 from resgat.backtest.allocator import Allocator, AllocatorSettings, Close
 from resgat.backtest.ledger import at_limits, impact_costs
-from resgat.backtest.risk import STYLES
 from resgat.core.arrays import centred_ranks
 
 TRADING_DAYS = 250
@@ -28,6 +27,8 @@ class OptimizerSettings(AllocatorSettings):
     """On every cost of a trade. What is bought has to be sold again, and what waits a day may cost less."""
     max_active_weight: float = Field(0.015, gt=0, le=1)
     """Above a stock's weight in the universe."""
+    max_outside: float = Field(0.2, ge=0, le=1)
+    """The share of the account that may be in stocks outside the benchmark, where `universe.trade` offers any."""
     max_industry: float = Field(0.02, ge=0)
     """Active weight in any industry, either way."""
     max_style: float = Field(0.3, ge=0)
@@ -101,6 +102,7 @@ class Optimizer(Allocator):
         most = np.where(close.panel.traded[-1, members], most, 0.0)
         lowest = np.maximum(held - most, 0.0)
         ceiling = benchmark + np.where(np.isnan(expected), 0.0, settings.max_active_weight)
+        ceiling = np.where(quotes.buyable[members], ceiling, np.minimum(ceiling, held)) * quotes.member[members]
         highest = np.maximum(np.minimum(ceiling, held + most), lowest)
 
         impact = impact_costs(quotes.volatility[members], amount, terms.impact, positions.value)
@@ -111,7 +113,9 @@ class Optimizer(Allocator):
         leaving[members] = 0.0
         stuck, sold = leaving[positions.halted & (leaving > 0)].sum(), leaving[~positions.halted & (leaving > 0)].sum()
         max_exposure = np.full(len(risk.covariance_root), settings.max_industry)
-        max_exposure[: len(STYLES)] = settings.max_style
+        max_exposure[: risk.styles.shape[1]] = settings.max_style
+        if (outside := benchmark == 0).any():
+            risk, max_exposure = risk.with_riskless_style(outside), np.append(settings.max_outside, max_exposure)
         return Problem(
             stocks=Stocks(np.nan_to_num(expected), held, benchmark, lowest, highest, *costs),
             risk=risk,

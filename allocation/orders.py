@@ -10,6 +10,7 @@ from resgat.backtest.account import Account
 from resgat.backtest.exchange import HALF_CENT, Exchange, Quotes, tomorrows_limits
 from resgat.data.io.holdings import Holdings
 from resgat.data.symbols import spelt_as
+from resgat.data.universes import listed_between
 
 NO_DATA, BELOW_LOT = "no_data", "below_lot"
 MAX_IDLE, MAX_DRIFT = 0.05, 0.25
@@ -68,11 +69,15 @@ def order_sheet(
 
     trial = Account.opened(len(close), 0.0)
     trial.book.shares[:], trial.book.cash[:] = book.shares, book.cash
-    ledger.step(_at_prices(quotes, day, np.where(halted, np.nan, limits)), terms, 1, trial.book, wanted, trial.journal)
+    tomorrow = _at_prices(quotes, day, np.where(halted, np.nan, limits))
+    if panel.restricted is not None:
+        tomorrow.barred[:] |= listed_between(panel.restricted, np.array([next_session]), panel.symbols)
+    ledger.step(tomorrow, terms, 1, trial.book, wanted, trial.journal)
     account.targets, account.orders = targets, trial.journal.filled.copy()
 
     reasons = np.array([*ledger.REASONS, ""], object)[trial.journal.reason]
     reasons[(wanted == 0) & (book.shares == 0) & (targets != 0) & quotes.member[day] & rebalance] = BELOW_LOT
+    reasons[(reasons == BELOW_LOT) & ~quotes.buyable[day]] = ledger.REASONS[ledger.RESTRICTED]
     reasons[(reasons == "cash") & (account.orders != 0)] = ""  # Nearly every purchase is trimmed a little.
     stocks = pl.DataFrame(
         {

@@ -64,7 +64,7 @@ class Equal(Allocator):
     """Every scored stock alike: what an allocator has to beat to show that it uses the scores."""
 
     def step(self, close: Close, positions: Positions) -> np.ndarray:
-        return ~np.isnan(close.scores) / np.count_nonzero(~np.isnan(close.scores))
+        return ~np.isnan(close.scores) / max(np.count_nonzero(~np.isnan(close.scores)), 1)
 
 
 class LongShort(Allocator):

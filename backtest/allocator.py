@@ -14,6 +14,8 @@ from resgat.core.arrays import read_only
 from resgat.core.settings import Settings
 from resgat.data.panel import Panel
 
+WARM_UP_DAYS = 40
+
 
 class Close:
     """What is known at a day's close. Nothing later can be reached from its public attributes."""
@@ -55,9 +57,13 @@ class Close:
         return self._exchange.risk.on(self.day)
 
     def replay(self, days: int) -> Exchange:
-        """The exchange over the last so many days, this one included."""
-        exchange, span = self._exchange, range(self.day + 1 - days, self.day + 1)
-        return open_exchange(self.panel, span, exchange.trading, exchange.costs)._replace(terms=self.terms)
+        """The exchange over the last so many days, this one included. Its panel begins a little earlier."""
+        exchange, panel = (
+            self._exchange,
+            self.panel.part(range(max(self.day + 1 - days - WARM_UP_DAYS, 0), self.day + 1)),
+        )
+        span = range(len(panel.dates) - days, len(panel.dates))
+        return open_exchange(panel, span, exchange.trading, exchange.costs)._replace(terms=self.terms)
 
 
 class AllocatorSettings(Settings):

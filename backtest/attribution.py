@@ -6,7 +6,7 @@ import polars as pl
 from resgat.backtest.benchmarks import universe_returns, universe_weights
 from resgat.backtest.ledger import position_values
 from resgat.backtest.portfolio import Portfolio
-from resgat.backtest.risk import STYLES, regress, style_exposures
+from resgat.backtest.risk import regress, style_exposures, style_names
 from resgat.core.arrays import centred_ranks
 
 STYLE_DAYS = 5
@@ -62,8 +62,8 @@ class Attribution:
             bets = active[days, stocks]
             exposures = np.hstack([bets @ styles, [np.bincount(groups, day) for day in bets]])
             selection[days] = np.sum(bets * residuals, axis=1)
-            names = pl.concat([pl.Series(STYLES), self._industries(codes)])
-            kinds = ["style"] * len(STYLES) + ["industry"] * len(codes)
+            names = pl.concat([pl.Series(style_names(panel)), self._industries(codes)])
+            kinds = ["style"] * len(style_names(panel)) + ["industry"] * len(codes)
             parts.append(self._rows(days, kinds, names, exposures, exposures * factors))
         invested, unmeasured = active.sum(axis=1), np.full(len(market), np.nan)
         timing = portfolio.gross_returns - np.sum(weights * returns, axis=1)

@@ -6,10 +6,10 @@ from resgat.backtest.exchange import Exchange
 
 
 def universe_weights(exchange: Exchange) -> np.ndarray:
-    """The members by float cap at each close. One that has been written down is left out until it trades again."""
-    size = exchange.panel.size[exchange.days.start : exchange.days.stop] * (
-        exchange.quotes.member & ~exchange.quotes.written_down
-    )
+    """The benchmark's weights at each close. One that has been written down is left out until it trades again."""
+    panel, span = exchange.panel, slice(exchange.days.start, exchange.days.stop)
+    size = panel.size[span] * panel.member[span] if panel.benchmark_weights is None else panel.benchmark_weights[span]
+    size = size * ~exchange.quotes.written_down
     total = size.cumsum(axis=1)[:, -1:]  # Summed in order, so that stocks listed later change no digit.
     return size / np.where(total > 0, total, np.inf)
 

@@ -14,6 +14,7 @@ DECILES = [f"D{decile + 1}" for decile in range(DECILE_COUNT)]
 def deciles(exchange: Exchange, scores: np.ndarray) -> list[Portfolio]:
     """They meet halts, limits and proportional costs, but nothing that depends on the account's size."""
     exchange = exchange.with_terms(whole_lots=False, min_commission=0.0, impact=0.0, volume_share=0.0)
+    scores = np.where(exchange.quotes.buyable, scores, np.nan)
     due = rebalance_days(exchange, scores)
     blocks = np.array_split(scores, cores())
     order, counts = np.concatenate(in_threads(ascending, blocks)), np.count_nonzero(~np.isnan(scores), axis=1) * due

@@ -34,6 +34,9 @@ class Quotes(NamedTuple):
     """What one share of the day before has become."""
     written_down: np.ndarray
     member: np.ndarray
+    buyable: np.ndarray
+    barred: np.ndarray
+    """As in the panel."""
     is_adjusted: np.ndarray
     """Where the price is not as traded, so that lots mean nothing."""
     volume: np.ndarray
@@ -164,6 +167,8 @@ def _quotes(panel: Panel, span: slice, market: Market, trading: TradingSettings,
         split_ratio=split_ratio,
         written_down=panel.days_missing[span] >= trading.write_down_days,
         member=np.array(panel.member[span]),
+        buyable=np.ones(price.shape, bool) if panel.buyable is None else np.array(panel.buyable[span]),
+        barred=np.zeros(price.shape, bool) if panel.barred is None else np.array(panel.barred[span]),
         is_adjusted=np.array(panel.is_adjusted[span]),
         volume=np.fmax(volume * adjustment, 0.0),
         volatility=np.sqrt(np.fmax(variance, 0.0)),
@@ -188,7 +193,7 @@ def tomorrows_limits(exchange: Exchange, day: int, session: np.datetime64) -> tu
 
 
 def _limit_percents(panel: Panel, market: Market, *later: np.datetime64) -> tuple[np.ndarray, np.ndarray]:
-    first_bar = panel.traded.argmax(axis=0)
+    first_bar = panel.listed_on - panel.offset
     is_st = np.zeros_like(panel.member) if panel.is_st is None else panel.is_st
     dates, is_st = np.array([*panel.dates, *later]), np.pad(is_st, ((0, len(later)), (0, 0)), "edge")
     return market.limit_percents(dates, panel.symbols, is_st, np.where(first_bar > 0, first_bar, -1))

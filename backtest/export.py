@@ -12,7 +12,7 @@ NEXT_TO_NOTHING = 1e-12
 """vectorbt accepts no price of 0."""
 
 
-def to_vectorbt(exchange: Exchange, borrowing: np.ndarray, details: dict[str, np.ndarray]) -> Any:
+def to_vectorbt(exchange: Exchange, charges: np.ndarray, details: dict[str, np.ndarray]) -> Any:
     with needing("vectorbt", "to_vectorbt"):
         import pandas as pd
         import vectorbt
@@ -30,19 +30,19 @@ def to_vectorbt(exchange: Exchange, borrowing: np.ndarray, details: dict[str, np
         "close": np.maximum(close * adjustment, NEXT_TO_NOTHING),
         "size": (filled - fraction) / adjustment,
         "price": np.maximum(price * adjustment, NEXT_TO_NOTHING),
-        "fixed_fees": details["fees"] + details["tax"] + fraction * (price - ex_price),
+        "fixed_fees": details["fees"] + fraction * (price - ex_price),
     }
     held = np.flatnonzero(filled.any(axis=0)) if filled.any() else [0]
     symbols = [exchange.panel.symbols[stock] for stock in held]
     frames = {
         name: pd.DataFrame(table[:, held], pd.DatetimeIndex(exchange.dates), symbols) for name, table in tables.items()
     }
-    if borrowing.any():  # Fees need an order to ride on: a worthless one, in a column of its own.
+    if charges.any():  # Borrowing and dividend tax need an order to ride on: a worthless one, in its own column.
         token = {
             "close": NEXT_TO_NOTHING,
-            "size": 1.0 * (borrowing > 0),
+            "size": 1.0 * (charges > 0),
             "price": NEXT_TO_NOTHING,
-            "fixed_fees": borrowing,
+            "fixed_fees": charges,
         }
         frames = {name: frame.assign(**{"(borrowing)": token[name]}) for name, frame in frames.items()}
     return vectorbt.Portfolio.from_orders(

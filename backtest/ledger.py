@@ -10,8 +10,8 @@ import numpy as np
 from resgat.backtest.exchange import HALF_CENT, Quotes, Terms
 from resgat.core.kernels import kernel, lean
 
-REASONS = ["suspended", "limit_up", "limit_down", "volume", "cash"]
-FILLED, SUSPENDED, LIMIT_UP, LIMIT_DOWN, VOLUME, CASH = range(-1, 5)
+REASONS = ["suspended", "limit_up", "limit_down", "volume", "cash", "restricted"]
+FILLED, SUSPENDED, LIMIT_UP, LIMIT_DOWN, VOLUME, CASH, RESTRICTED = range(-1, 6)
 COSTS = ["commission", "duty", "slippage", "impact", "dividend_tax", "borrowing"]
 COMMISSION, DUTY, SLIPPAGE, IMPACT, DIVIDEND_TAX, BORROWING = range(6)
 BALANCE, OWED = range(2)
@@ -148,6 +148,8 @@ def _size(
             orders[i] -= shares[i]
         elif rebalance:
             order = targets[i] * value / close[i] - shares[i]
+            if not quotes.buyable[day, i]:
+                order = min(order, max(-shares[i], 0.0))
             orders[i] = _to_lots(quotes, terms, day, i, order, shares[i])
 
 
@@ -238,6 +240,8 @@ def _match_orders(
         at_upper, at_lower = at_limits(price[i], upper[i], lower[i])
         if np.isnan(price[i]):
             reason[i] = SUSPENDED
+        elif order > max(-shares[i], 0.0) and quotes.barred[day, i]:
+            reason[i] = RESTRICTED
         elif order > 0 and at_upper:
             reason[i] = LIMIT_UP
         elif order < 0 and at_lower:

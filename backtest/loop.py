@@ -65,12 +65,18 @@ class Strategy:
         account.resume(exchange)
         for row, due in enumerate(targets.due.tolist()):
             day = first + row
-            close = Close(exchange, day, scores[row], due, None if base is None else base[row])
             if day:
                 account.fill(exchange, day)
+            # A stock that may not be bought is no candidate. One that is held already keeps its score.
+            buyable = exchange.quotes.buyable[day]
+            offered = np.where(buyable | (account.shares != 0), scores[row], np.nan)
+            close = Close(exchange, day, offered, due, None if base is None else base[row])
             self.allocator.observe(close)
             if due:
-                account.targets = _checked(self.allocator.step(close, account.positions(exchange, day)), exchange, day)
+                positions = account.positions(exchange, day)
+                wanted = _checked(self.allocator.step(close, positions), exchange, day)
+                most = np.where(buyable, np.inf, np.maximum(positions.weights, 0.0))
+                account.targets = np.where(positions.member, np.minimum(wanted, most), 0.0)
                 state.period = int(periods[row])
             account.orders = ledger.size_orders(
                 exchange.quotes, exchange.terms, day, account.book, account.targets, due

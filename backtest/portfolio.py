@@ -91,7 +91,8 @@ class Portfolio:
         """
         from resgat.backtest.export import to_vectorbt
 
-        return to_vectorbt(self.exchange, self.track.costs[:, ledger.BORROWING], self.details())
+        charges = self.track.costs[:, [ledger.BORROWING, ledger.DIVIDEND_TAX]].sum(axis=1)
+        return to_vectorbt(self.exchange, charges, self.details())
 
     def _events(self, details: dict[str, np.ndarray]) -> pl.DataFrame:
         quotes, days = self.exchange.quotes, self.exchange.days
@@ -142,7 +143,7 @@ def _replay(
     days, width = quotes.close.shape
     value, cash = np.full(days, terms.capital), np.full(days, terms.capital)
     traded = np.zeros(days)
-    costs, blocked = np.zeros((days, ledger.BORROWING + 1)), np.zeros((days, ledger.CASH + 1), np.int64)
+    costs, blocked = np.zeros((days, ledger.BORROWING + 1)), np.zeros((days, ledger.RESTRICTED + 1), np.int64)
     book, journal = ledger.open_account(width, terms.capital)
     targets_in_force, filled, price, reason = np.zeros(width), journal.filled, journal.price, journal.reason
     for day in range(1, days):

@@ -18,6 +18,8 @@ MONTH = 20
 MAX_MOVE = 0.2
 """Larger daily returns are mostly gaps after long halts, which say little about an ordinary day."""
 STYLES = ["size", "beta", "volatility", "momentum", "reversal", "liquidity"]
+FUNDAMENTAL_STYLES = {"value": ["equity", "net_profit_ttm"], "growth": ["revenue_ttm", "net_profit_ttm"]}
+"""Each is the mean rank of these items: over the market cap, or over their own a year before."""
 
 
 class Risk(NamedTuple):
@@ -49,6 +51,12 @@ class Risk(NamedTuple):
         factors = np.linalg.solve(np.eye(len(root)) + loadings.T @ scaled, vector @ scaled)
         return vector / self.specific - scaled @ factors
 
+    def with_riskless_style(self, exposure: np.ndarray) -> "Risk":
+        """A further first style, which is there only to be bounded."""
+        return self._replace(
+            styles=np.column_stack([exposure, self.styles]), covariance_root=np.pad(self.covariance_root, (1, 0))
+        )
+
     def deviation(self, weights: np.ndarray) -> float:
         factors = self.exposures_of(weights) @ self.covariance_root
         return float(np.sqrt(factors @ factors + np.square(weights) @ self.specific))
@@ -63,19 +71,29 @@ class RiskModels:
         self.lock = Lock()
 
     def members(self, day: int) -> np.ndarray:
-        """One that has been written down is left out until it trades again."""
-        return np.flatnonzero(self.panel.member[day] & (self.panel.days_missing[day] < self.write_down_days))
+        """Those that may be held or are in the benchmark. One that has been written down is left out."""
+        present = self.panel.member[day] | (self._sizes(day) > 0)
+        return np.flatnonzero(present & (self.panel.days_missing[day] < self.write_down_days))
 
     def benchmark(self, day: int) -> np.ndarray:
-        """The weights of those members."""
-        size = self.panel.size[day, self.members(day)]
-        return size / size.sum()
+        """Its weights among those members, as known at the close."""
+        size = self._sizes(day)[self.members(day)]
+        return size / (size.sum() or 1.0)
+
+    def _sizes(self, day: int) -> np.ndarray:
+        panel = self.panel
+        return panel.size[day] * panel.member[day] if panel.known_weights is None else panel.known_weights[day]
 
     def on(self, day: int) -> Risk:
         with self.lock:
             if day not in self.known:
                 self.known[day] = estimate_risk(self.panel, day, self.members(day))
             return self.known[day]
+
+
+def style_names(panel: Panel) -> list[str]:
+    """Value and growth join if the data has statements for them."""
+    return STYLES + [style for style, items in FUNDAMENTAL_STYLES.items() if {*items} & {*panel.items}]
 
 
 def style_exposures(panel: Panel, day: int, stocks: np.ndarray) -> np.ndarray:
@@ -129,7 +147,23 @@ def _styles(
         returns[-MONTH:].sum(axis=0),
         np.nansum(panel.volume[quarter] * panel.vwap[quarter], axis=0)[stocks] / panel.size[day, stocks],
     ]
+    styles += [_fundamental_style(panel, day, stocks, style) for style in style_names(panel)[len(STYLES) :]]
     return np.column_stack([centred_ranks(style) for style in styles]) * np.sqrt(12)
+
+
+def _fundamental_style(panel: Panel, day: int, stocks: np.ndarray, style: str) -> np.ndarray:
+    """A stock without statements stands in the middle."""
+    assert panel.fundamentals
+    statements, today, total = panel.fundamentals.only(stocks), panel.dates[day : day + 1], np.zeros(len(stocks))
+    for item in (item for item in FUNDAMENTAL_STYLES[style] if item in panel.items):
+        now = statements.values(item, today)[0]
+        if style == "value":
+            ratio = now / panel.total_cap[day, stocks]
+        else:
+            before = statements.values(item, today, lag=4)[0]
+            ratio = (now - before) / np.where(before != 0, np.abs(before), np.nan)
+        total += np.nan_to_num(centred_ranks(ratio))
+    return total
 
 
 @kernel

@@ -17,6 +17,7 @@ ON_DATA = [budgets.csi500, nightly.real_nights, peers.qlib]
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("names", nargs="*", help=f"only these of: {', '.join(job.__name__ for job in JOBS + ON_DATA)}")
 parser.add_argument("--data", help=f"CSI 500 bars through 2021, for {', '.join(job.__name__ for job in ON_DATA)}")
+parser.add_argument("--market", help="the whole A-share market with the universes csi500 and csi300, for mandate")
 parser.add_argument("--qlib", help="a command that runs Qlib's workflow, given a data folder and a work folder")
 arguments = parser.parse_args()
 
@@ -24,6 +25,8 @@ jobs = {job.__name__: job for job in JOBS}
 if arguments.data:
     jobs |= {job.__name__: partial(job, arguments.data) for job in ON_DATA if job is not peers.qlib}
     jobs |= {"qlib": partial(peers.qlib, arguments.data, arguments.qlib)} if arguments.qlib else {}
+if arguments.market:
+    jobs["mandate"] = partial(budgets.mandate, arguments.market)
 if unknown := set(arguments.names) - set(jobs):
     parser.error(f"no such benchmark, or it needs --data or --qlib: {', '.join(unknown)}")
 print("| Job | Ours | Against | Target | Met |\n|---|---|---|---|---|")

@@ -6,7 +6,7 @@ import time
 import numpy as np
 
 from benchmarks.in_universe import market
-from benchmarks.timing import BIN, Result, command, duration
+from benchmarks.timing import BIN, Result, command, duration, ratio
 from resgat.allocation.optimizer import Optimizer, OptimizerSettings
 from resgat.backtest.exchange import open_exchange
 from resgat.backtest.loop import trade
@@ -58,3 +58,21 @@ def optimizer():
     trade(exchange, scores[250:], Optimizer(OptimizerSettings(), len(panel.symbols)))
     seconds = time.perf_counter() - started
     yield Result("The optimizer, 500 x 500", duration(seconds), "", "1 min", seconds < 60)
+
+
+def mandate(market):
+    """From bars to a LightGBM backtest of one index, and then of another on the same models."""
+    settings = [
+        'models=["lightgbm"]',
+        'allocators=["optimizer"]',
+        "split.test_start=2017-01-01",
+        "split.test_end=2021-12-31",
+    ]
+    with tempfile.TemporaryDirectory() as scratch:
+        arguments = [str(part).format(scratch) for part in backtest("--data", market)]
+        arguments += [part for setting in settings for part in ("--set", setting)]
+        (first, peak), (second, _) = (
+            command([*arguments, "--set", f"universe.benchmark={name}"]) for name in ("csi500", "csi300")
+        )
+    yield Result("The whole market to a CSI 500 backtest", f"{duration(first)}, {peak:.1f} GB", "", "6 GB", peak <= 6)
+    yield ratio("The CSI 300 on the same models", second, "the first", first, 5)

@@ -23,22 +23,21 @@ def previous(values: np.ndarray, first: float = np.nan) -> np.ndarray:
 
 @kernel
 def trailing_mean(values: np.ndarray, window: int) -> np.ndarray:
-    """The mean of the values present in the last `window` days. With none, the last such mean stands."""
+    """The mean of the values present in the last `window` days. With none, the last such mean stands.
+
+    Each window is summed afresh: a running total would round differently for a night that reads only the latest days.
+    """
     days, stocks = values.shape
-    mean, total, count = np.empty((days, stocks)), np.zeros(stocks), np.zeros(stocks)
+    mean, total, count = np.empty((days, stocks)), np.empty(stocks), np.empty(stocks)
     for day in range(days):
+        total[:], count[:] = 0.0, 0.0
+        for earlier in range(max(day + 1 - window, 0), day + 1):
+            for stock, value in enumerate(values[earlier]):
+                total[stock] += 0.0 if np.isnan(value) else value
+                count[stock] += 0.0 if np.isnan(value) else 1.0
         for stock in range(stocks):
-            if not np.isnan(values[day, stock]):
-                total[stock] += values[day, stock]
-                count[stock] += 1
-            if day >= window and not np.isnan(values[day - window, stock]):
-                total[stock] -= values[day - window, stock]
-                count[stock] -= 1
-            if count[stock]:
-                mean[day, stock] = total[stock] / count[stock]
-            else:
-                total[stock] = 0.0
-                mean[day, stock] = mean[day - 1, stock] if day else np.nan
+            before = mean[day - 1, stock] if day else np.nan
+            mean[day, stock] = total[stock] / count[stock] if count[stock] else before
     return mean
 
 

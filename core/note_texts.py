@@ -15,8 +15,23 @@ FLATTERING = {
     ),
     "no_leavers": message("No member ever leaves. If the list is today's, it is hindsight, which flatters returns."),
     "undated_industries": message("Undated industries stand for every day. That is hindsight, and flatters returns."),
+    "screen_on_gaps": message(
+        "The screen passes over stocks that lack a value, and that lack predicts the future. It may flatter returns."
+    ),
 }
 OTHERS = {
+    "gaps_predict_delisting": message(
+        "Of the stocks that lack {name}, {without} were later delisted, against {others} of the rest. That is "
+        "hindsight. Models do not see it unless factors.missing is keep, or a formula fills the gap."
+    ),
+    "gaps_predict_returns": message(
+        "Stocks that lack {name} went on to return {gap} a year against the rest. That may be hindsight. "
+        "Models do not see it unless factors.missing is keep, or a formula fills the gap."
+    ),
+    "dated_by_period": message("The column '{name}' is dated by quarter ends, and cannot be used. Add ann_date."),
+    "weights_missing": message("The official weights do not cover {count} days, up to {date}. Float caps stand in."),
+    "weights_in_percent": message("Index weights were in percent, and are stored as fractions."),
+    "restricted_unknown": message("{count} symbols of the restricted list {file} have no bars, such as {symbol}."),
     "no_amount": message("No amount: VWAP is the mean of high, low and close."),
     "no_adjustment": message("No adj_factor or pre_close: prices are taken as free of splits and dividends."),
     "no_float_cap": message("No float_cap: total_cap stands in for it."),

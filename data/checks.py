@@ -10,6 +10,7 @@ from resgat.core.arrays import previous
 from resgat.core.notes import Note
 from resgat.data.calendars import calendar_of
 from resgat.data.markets import CHINA, likely_market
+from resgat.data.missing import telling_gaps
 from resgat.data.panel import Panel, build_panel
 from resgat.data.reading import read_folder
 from resgat.data.schema import KEYS, LEVELS, MarketData
@@ -33,7 +34,14 @@ def check(data: str | Path) -> tuple[str, list[str], list[Note]]:
 
 
 def findings(data: MarketData, panel: Panel) -> list[Note]:
-    return [*data.notes, *_absent(data), *_survivorship(data, panel), *_coverage(panel), *_outliers(data, panel)]
+    return [
+        *data.notes,
+        *_absent(data),
+        *_survivorship(data, panel),
+        *_coverage(panel),
+        *_outliers(data, panel),
+        *telling_gaps(panel),
+    ]
 
 
 def _absent(data: MarketData) -> Iterator[Note]:
@@ -56,15 +64,17 @@ def _absent(data: MarketData) -> Iterator[Note]:
 
 
 def _survivorship(data: MarketData, panel: Panel) -> Iterator[Note]:
-    if data.members is None:
+    listed = {symbol for universe in panel.universes.values() for symbol in universe.memberships["symbol"]}
+    if not listed:
         yield Note("no_members")
-    elif unpriced := set(data.members["symbol"]) - set(panel.symbols):
+    elif unpriced := listed - set(panel.symbols):
         yield Note("members_without_bars", count=len(unpriced), symbol=min(unpriced))
+    yield from (Note("dated_by_period", name=name) for name in sorted(panel.dated_by_period))
     if len(panel.dates) - panel.first_day < SURVIVAL_DAYS or len(panel.symbols) < SURVIVAL_STOCKS:
         return
     if (panel.days_missing[-1] < LONG_GAP_DAYS).all():
         yield Note("no_delistings")
-    if data.members is not None and (panel.member[-1] >= panel.member.any(axis=0)).all():
+    if listed and (panel.member[-1] >= panel.member.any(axis=0)).all():
         yield Note("no_leavers")
 
 

@@ -11,7 +11,7 @@ from resgat.core.notes import Note
 from resgat.data.calendars import now
 from resgat.data.reading import read_stored
 from resgat.data.schema import KEYS, MarketData
-from resgat.data.store import TABLES, locked, read_manifest, write_folder
+from resgat.data.store import locked, read_manifest, write_folder
 from resgat.data.vendors.assembly import assemble, read_paths
 from resgat.data.vendors.files import Options, Table
 from resgat.data.vendors.updating import FACTORS
@@ -33,6 +33,7 @@ def import_files(
     date_order: str | None = None,
     universe: str | None = None,
     benchmark: str | None = None,
+    as_universe: str | None = None,
 ) -> Imported:
     """Merge vendors' files into a data folder. If anything is refused, the folder stays as it was.
 
@@ -43,12 +44,13 @@ def import_files(
         date_order: `dmy` or `mdy`, for dates such as 01/02/2024.
         universe: Which list of members, where the files hold several.
         benchmark: Which index, where the files hold several.
+        as_universe: The universe that a list of members or weights goes into. By default `members`.
 
     Example:
         print(import_files("exports", "my_data").contents.summary())
     """
     sources = [Path(path).expanduser() for path in ([paths] if isinstance(paths, str | Path) else paths)]
-    folder, options = Path(data).expanduser(), Options(columns or {}, date_order, universe, benchmark)
+    folder, options = Path(data).expanduser(), Options(columns or {}, date_order, universe, benchmark, as_universe)
     for source in sources:
         if source.is_dir() and folder.resolve().is_relative_to(source.resolve()):
             raise InputError(f"{folder} lies within {source}, and would be imported too. Give a folder outside it.")
@@ -81,7 +83,7 @@ def add_tables(
                 remembered[note.code] = note
         manifest |= record | {"index": contents.index, "notes": [note.stored() for note in remembered.values()]}
         manifest["sources"] = [*manifest.get("sources", []), entry][-KEPT_SOURCES:]
-        changed = {name: table for name in TABLES if (table := getattr(contents, name)) is not getattr(stored, name)}
+        changed = {name: table for name, table in contents.tables().items() if table is not stored.tables().get(name)}
         if kept := write_folder(folder, changed, manifest):
             contents.notes.append(Note("files_kept", names=", ".join(kept)))
     return Imported(contents, layouts)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,13 +12,17 @@ import polars as pl
 from resgat.core.arrays import carry_forward, previous, read_only
 from resgat.core.errors import InputError
 from resgat.core.notes import Note
+from resgat.data.fundamentals import Fundamentals
 from resgat.data.schema import BAR_COLUMNS, KEYS, LEVELS, PRICES, MarketData
-from resgat.data.validation import SPLIT, VWAP_SLACK, before
+from resgat.data.universes import MEMBERS, STORED_WEIGHT, Universe, first_day_of, members_of, universes_of
+from resgat.data.validation import SPLIT, VWAP_SLACK, before, dated_by_period
 
 MAX_CELLS = 100_000_000
 ADJUSTED_BASE = 100.0
 BY_DAY = ["dates", *PRICES, "vwap", "volume", "pre_close", "adjustment", "is_adjusted", "float_cap", "total_cap"]
-BY_DAY += ["member", "benchmark"]
+BY_DAY += ["member", "learnt", "buyable", "barred", "benchmark_weights", "known_weights", "is_st", "benchmark"]
+OLD_DAYS = 2500
+"""The age of a stock that is there from the data's first day."""
 REMEMBERING = ["last_close", "returns", "days_missing"]
 """Derived arrays that depend on earlier days, and so cannot be worked out again from a part."""
 DERIVED = [*REMEMBERING, "traded", "in_universe", "industries", "size"]
@@ -52,14 +57,34 @@ class Panel:
     """`date, symbol, name`, whenever a stock's name changed."""
     is_st: np.ndarray | None
     member: np.ndarray
+    """As built, those of any of the data's lists. `data/mandate.py` narrows that."""
     first_day: int
-    """The first day of the membership table. Earlier days are warm-up."""
+    """The first day of the membership. Earlier days are warm-up."""
+    listed_on: np.ndarray
+    """By stock: the day of its first bar, counted from the first of the whole history."""
+    universes: dict[str, Universe]
+    fundamentals: Fundamentals | None
     extras: dict[str, np.ndarray]
     benchmark: np.ndarray
     index: str | None = None
     """The benchmark's symbol, if the data tells it."""
     notes: list[Note] = field(default_factory=list)
     """What a reader of any result should know about the data."""
+    dated_by_period: tuple[str, ...] = ()
+    """Extras that are dated by the quarter that they describe, and so must not be used."""
+    learnt: np.ndarray | None = None
+    """The members that models learn from. None is all of them."""
+    buyable: np.ndarray | None = None
+    """Whether a purchase may be ordered at that close."""
+    barred: np.ndarray | None = None
+    """Whether none may be filled on that day, for a reason that is known before it opens."""
+    restricted: pl.DataFrame | None = None
+    """The user's `symbol, start, end`, which may reach past the last day."""
+    benchmark_weights: np.ndarray | None = None
+    known_weights: np.ndarray | None = None
+    """Unscaled: those that earn the next day's return, and those known at the close. None is the members' sizes."""
+    benchmark_name: str = MEMBERS
+    weighting: str = "float_cap"
     offset: int = 0
     """How many days of the data lie before the first of `dates`."""
 
@@ -104,6 +129,42 @@ class Panel:
         mean = np.maximum(total, 1) / np.maximum(known.sum(axis=1, keepdims=True), 1)
         return np.where(np.isnan(self.float_cap), mean, self.float_cap)
 
+    @property
+    def listed_days(self) -> np.ndarray:
+        """Trading days since the first bar. Negative before it."""
+        return (self.offset + np.arange(len(self.dates), dtype=np.int32))[:, None] - self.listed_on
+
+    @property
+    def listed(self) -> np.ndarray:
+        return self.listed_days >= 0
+
+    @property
+    def items(self) -> list[str]:
+        """Of the financial statements."""
+        return self.fundamentals.items if self.fundamentals else []
+
+    def with_members(self, member: np.ndarray, **changes: Any) -> "Panel":
+        """It shares what has been derived from the bars alone."""
+        other = replace(self, member=member, **changes)
+        other.__dict__.update({name: getattr(self, name) for name in [*REMEMBERING, "traded", "industries"]})
+        return other
+
+    def only(self, stocks: np.ndarray) -> "Panel":
+        """A copy with just these stocks."""
+        if len(stocks) == len(self.symbols):
+            return self
+        arrays = {
+            name: getattr(self, name) for name in [*BY_DAY, "base", "listed_on"] if name not in ("dates", "benchmark")
+        }
+        return replace(
+            self,
+            **{name: values.take(stocks, -1) for name, values in arrays.items() if values is not None},
+            symbols=[self.symbols[stock] for stock in stocks],
+            groups={level: codes.take(stocks, -1) for level, codes in self.groups.items()},
+            extras={name: values.take(stocks, -1) for name, values in self.extras.items()},
+            fundamentals=self.fundamentals and self.fundamentals.only(stocks),
+        )
+
     def part(self, days: range) -> "Panel":
         """Views of these days, which still remember the closes before them."""
         if len(days) == len(self.dates):
@@ -117,10 +178,9 @@ class Panel:
     def _viewed(self, days: range, view: Callable[[np.ndarray], np.ndarray], derived: list[str]) -> "Panel":
         part = replace(
             self,
-            **{name: view(getattr(self, name)) for name in BY_DAY},  # type: ignore[arg-type]
+            **{name: view(getattr(self, name)) for name in BY_DAY if getattr(self, name) is not None},  # type: ignore[arg-type]
             groups={level: view(codes) for level, codes in self.groups.items()},
             extras={name: view(values) for name, values in self.extras.items()},
-            is_st=None if self.is_st is None else view(self.is_st),
             first_day=max(self.first_day - days.start, 0),
             offset=self.offset + days.start,
         )
@@ -160,8 +220,9 @@ class Panel:
         return pl.DataFrame(keys | columns, nan_to_null=True)
 
 
-def build_panel(data: MarketData, bases: Mapping[str, float] | None = None, offset: int = 0) -> Panel:
-    """`bases` and `offset` are those of a panel of the whole history, where `data` holds only its latest days."""
+def build_panel(data: MarketData, origins: Mapping[str, tuple[float, int]] | None = None, offset: int = 0) -> Panel:
+    """Where `data` holds only the latest days, `offset` counts the others, and `origins` has each older stock's `base`
+    and `listed_on` from a panel of the whole history."""
     bars = data.bars
     dates, symbols = bars["date"].unique().sort().to_numpy(), bars["symbol"].unique().sort().to_list()
     shape = len(dates), len(symbols)
@@ -192,7 +253,10 @@ def build_panel(data: MarketData, bases: Mapping[str, float] | None = None, offs
     if "is_adjusted" in bars.columns:
         is_adjusted = carry_forward(dense(pl.col("is_adjusted").fill_null(False))) == 1
     base = adjustment[first_bars] * np.where(is_adjusted[first_bars], close[first_bars] / ADJUSTED_BASE, 1.0)
-    base = np.array([bases.get(symbol, own) for symbol, own in zip(symbols, base, strict=True)]) if bases else base
+    listed_on = np.where(first_bars[0] > 0, first_bars[0] + offset, -OLD_DAYS).astype(np.int32)
+    for stock, symbol in enumerate(symbols):
+        if origins and symbol in origins:
+            base[stock], listed_on[stock] = origins[symbol]
     adjustment /= base
     np.copyto(adjustment, adjustment[first_bars], where=~np.maximum.accumulate(~np.isnan(close), axis=0))
     # Dividing by the day's change keeps the last close exact on ordinary days.
@@ -201,7 +265,8 @@ def build_panel(data: MarketData, bases: Mapping[str, float] | None = None, offs
     names = pl.DataFrame(schema={**KEYS, "name": pl.String})
     if "name" in bars.columns:
         names = bars.select(*KEYS, "name").drop_nulls().filter(pl.col("name").ne_missing(before("name")))
-    member, first_day = _membership(data.members, dates, symbols, np.maximum.accumulate(~np.isnan(close), axis=0))
+    universes = universes_of(data)
+    member, first_day = _membership(universes, dates, symbols, np.maximum.accumulate(~np.isnan(close), axis=0))
     return Panel(
         dates=dates,
         symbols=symbols,
@@ -229,6 +294,10 @@ def build_panel(data: MarketData, bases: Mapping[str, float] | None = None, offs
         is_st=None if st is None else carry_forward(dense(st)) == 1,
         member=member,
         first_day=first_day,
+        listed_on=listed_on,
+        universes=universes,
+        fundamentals=None if data.fundamentals is None else Fundamentals.of(data.fundamentals, symbols),
+        dated_by_period=() if data.extras is None else tuple({*dated_by_period(data.extras)} - {STORED_WEIGHT}),
         extras=_extras(data, dates, symbols),
         benchmark=_benchmark(data.benchmark, dates),
         index=data.index,
@@ -262,32 +331,23 @@ def _group_codes(bars: pl.DataFrame) -> tuple[dict[str, pl.Expr | None], dict[in
 
 
 def _membership(
-    members: pl.DataFrame | None, dates: np.ndarray, symbols: list[str], listed: np.ndarray
+    universes: dict[str, Universe], dates: np.ndarray, symbols: list[str], listed: np.ndarray
 ) -> tuple[np.ndarray, int]:
-    if members is None:
+    if not universes:
         return listed, 0
-    stocks = {symbol: stock for stock, symbol in enumerate(symbols)}
-    member = np.zeros(listed.shape, bool)
-    begins = np.datetime64(min(members["start"]))
-    first_day = int(np.searchsorted(dates, begins))
-    opening = dates[first_day] if first_day < len(dates) else begins
-    for symbol, start, end in members.select("symbol", "start", "end").iter_rows():
-        if symbol in stocks:
-            first = np.searchsorted(dates, np.datetime64(start))
-            stop = len(dates) if end is None else np.searchsorted(dates, np.datetime64(end), side="right")
-            member[first:stop, stocks[symbol]] = True
-            if np.datetime64(start) <= opening and (end is None or np.datetime64(end) >= opening):
-                member[:first_day, stocks[symbol]] = True
-    if first_day == len(dates):
+    if (first_day := first_day_of(universes, dates)) == len(dates):
+        begins = min(universe.begins for universe in universes.values())
         raise InputError(
             f"The members are known only from {begins}, and the bars end on {dates[-1]}. Add earlier lists."
         )
-    if not (member & listed).any():
+    member = members_of(universes, dates, symbols, first_day) & listed
+    if not member.any():
+        example = next(iter(universes.values())).memberships["symbol"][0]
         raise InputError(
-            f"No member has a bar while it is a member. The members table has '{members['symbol'][0]}' and the bars "
+            f"No member has a bar while it is a member. The members table has '{example}' and the bars "
             f"have '{symbols[0]}': spell the symbols alike, and check the dates."
         )
-    return member & listed, first_day
+    return member, first_day
 
 
 def _extras(data: MarketData, dates: np.ndarray, symbols: list[str]) -> dict[str, np.ndarray]:

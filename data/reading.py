@@ -15,7 +15,7 @@ from resgat.data.io.sheets import column_name, open_sheets
 from resgat.data.io.tables import Schema, conform, named_cells, one_row_each, read_table
 from resgat.data.markets import likely_market
 from resgat.data.schema import BAR_COLUMNS, KEYS, REQUIRED, MarketData
-from resgat.data.store import MANIFEST, TABLES, read_manifest, table_files
+from resgat.data.store import MANIFEST, declared, read_manifest, table_files
 from resgat.data.symbols import INDEX, spelt_as, standard
 from resgat.data.validation import bar_faults, check_benchmark, typed_bars
 from resgat.data.vendors.assembly import assemble, read_paths
@@ -85,7 +85,7 @@ def read_stored(folder: Path, between: tuple[date, date] | None = None) -> Marke
         contents = _with_bars(contents, files["bars"], between)
     symbols = contents.bars["symbol"].unique().to_list() if contents.bars.height else []
     for name, file in files.items():
-        stored = TABLES[name]
+        stored = declared(name)
         if name == "bars" or not (stored.by_hand or file.name in manifest.get("files", [])):
             continue
         table = stored.check(cells := read_table(file, stored.columns), str(file))
@@ -93,7 +93,7 @@ def read_stored(folder: Path, between: tuple[date, date] | None = None) -> Marke
             table = table.with_columns(spelt_as(table["symbol"], symbols))
         if name == "benchmark" and "symbol" in cells.columns and cells["symbol"].count():
             contents = replace(contents, index=standard(str(cells["symbol"].drop_nulls()[0])))
-        contents = replace(contents, **{name: table})  # type: ignore[arg-type]
+        contents = contents.with_table(name, table)
     return contents
 
 

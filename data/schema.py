@@ -1,5 +1,6 @@
 """The columns of a data folder's tables, and the tables in memory."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
 
@@ -21,7 +22,20 @@ REQUIRED = [*KEYS, *PRICES, "volume"]
 MEMBER_COLUMNS: Schema = {"symbol": pl.String, "start": pl.Date, "end": pl.Date}
 BENCHMARK_COLUMNS: Schema = {"date": pl.Date, "close": pl.Float64}
 INDUSTRY_COLUMNS: Schema = {name: BAR_COLUMNS[name] for name in [*KEYS, *LEVELS, "name"]}
-SIDE_TABLES = ["members", "benchmark", "extras", "industries"]
+WEIGHT_COLUMNS: Schema = {**KEYS, "weight": pl.Float64}
+STATEMENT_KEYS: Schema = {"symbol": pl.String, "period": pl.Date, "announced": pl.Date}
+ANNOUNCED_NAMES = ["announced", "ann_date", "f_ann_date", "ann_dt", "actual_ann_dt", "pubdate", "pub_date"]
+ANNOUNCED_NAMES += [
+    "announcement_date",
+    "publish_date",
+    "filing_date",
+    "公告日期",
+    "公告日",
+    "实际公告日期",
+    "定期报告实际披露日期",
+]
+SIDE_TABLES = ["members", "benchmark", "extras", "industries", "fundamentals"]
+UNIVERSES = "universes"
 
 
 @dataclass(frozen=True)
@@ -35,6 +49,9 @@ class MarketData:
     """The user's own numeric columns, dated by when each value was known."""
     industries: pl.DataFrame | None = None
     """Dated labels, which the bars of later imports take."""
+    fundamentals: pl.DataFrame | None = None
+    universes: Mapping[str, pl.DataFrame] = field(default_factory=dict)
+    """Further lists by name: `symbol, start, end`, or `date, symbol, weight`."""
     index: str | None = None
     """The benchmark's symbol."""
     notes: list[Note] = field(default_factory=list)
@@ -44,8 +61,19 @@ class MarketData:
         """The bars decide a panel's days, and it takes nothing later from the other tables."""
         return replace(self, bars=self.bars.filter(pl.col("date") <= last))
 
+    def tables(self) -> dict[str, pl.DataFrame]:
+        """Those that it has, by the names of their files."""
+        own = {name: getattr(self, name) for name in ["bars", *SIDE_TABLES]}
+        own |= {f"{UNIVERSES}/{name}": table for name, table in self.universes.items()}
+        return {name: table for name, table in own.items() if table is not None and table.width}
+
+    def with_table(self, name: str, table: pl.DataFrame) -> "MarketData":
+        if name.startswith(f"{UNIVERSES}/"):
+            return replace(self, universes={**self.universes, name.partition("/")[2]: table})
+        return replace(self, **{name: table})  # type: ignore[arg-type]
+
     def summary(self) -> str:
-        tables = [name for name in SIDE_TABLES if getattr(self, name) is not None]
+        tables = [name for name in self.tables() if name != "bars"]
         beside = f" Also: {', '.join(tables)}." if tables else ""
         if self.bars.is_empty():
             return "no bars yet." + beside

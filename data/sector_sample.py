@@ -28,4 +28,4 @@ def draw_by_sector(data: MarketData, sectors: Sequence[str], on: date | None, se
             known = suggest(sector, set(candidates["sector"].drop_nulls()))
             raise InputError(f"draw_sectors: no member is left in '{sector}' on {on or 'the first day'}. {known}")
         symbols.append(str(rng.choice(sorted(set(stocks)))))
-    return replace(data, bars=data.bars.filter(pl.col("symbol").is_in(symbols)), members=None)
+    return replace(data, bars=data.bars.filter(pl.col("symbol").is_in(symbols)), members=None, universes={})

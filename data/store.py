@@ -16,11 +16,19 @@ from resgat.core.errors import InputError
 from resgat.core.files import PARTIAL, put_in_place, scratch_folder
 from resgat.data import validation
 from resgat.data.io.tables import Schema
-from resgat.data.schema import BAR_COLUMNS, BENCHMARK_COLUMNS, KEYS, MEMBER_COLUMNS
+from resgat.data.schema import (
+    BAR_COLUMNS,
+    BENCHMARK_COLUMNS,
+    KEYS,
+    MEMBER_COLUMNS,
+    STATEMENT_KEYS,
+    UNIVERSES,
+    WEIGHT_COLUMNS,
+)
 
 
 class StoredTable(NamedTuple):
-    """A table of the folder. Its name is that of its file, and of its field in `MarketData`."""
+    """A table of the folder. It is named as its file, or its folder of files, and its field in `MarketData`."""
 
     suffix: str
     """Of the file that we write. Any of SUFFIXES is read."""
@@ -37,6 +45,8 @@ TABLES = {
     "benchmark": StoredTable(".csv", BENCHMARK_COLUMNS, validation.check_benchmark),
     "extras": StoredTable(".parquet", KEYS, validation.check_extras),
     "industries": StoredTable(".csv", KEYS, validation.check_industries, by_hand=False),
+    "fundamentals": StoredTable(".parquet", STATEMENT_KEYS, validation.check_fundamentals),
+    UNIVERSES: StoredTable(".csv", {**MEMBER_COLUMNS, **WEIGHT_COLUMNS}, validation.check_universe),
 }
 FORMAT = 1
 MANIFEST, LOCK = "data.json", ".lock"
@@ -45,12 +55,21 @@ ROW_GROUP = 1 << 17
 LOCK_SECONDS = 600
 
 
+def declared(name: str) -> StoredTable:
+    return TABLES[name.partition("/")[0]]
+
+
 def table_files(folder: Path) -> dict[str, Path]:
     """The folder's tables by name, in any letter case."""
     found: dict[str, Path] = {}
-    for file in sorted(folder.iterdir()) if folder.is_dir() else []:
-        name = file.stem.lower()
-        if name in TABLES and file.suffix.lower() in SUFFIXES:
+    named = [
+        (file.stem.lower(), file)
+        for file in sorted(folder.glob("*"))
+        if file.stem.lower() in TABLES.keys() - {UNIVERSES}
+    ]
+    named += [(f"{UNIVERSES}/{file.stem}", file) for file in sorted((folder / UNIVERSES).glob("[!.~]*"))]
+    for name, file in named:
+        if file.suffix.lower() in SUFFIXES:
             if name in found and file.suffix.lower() != ".xlsx":
                 raise InputError(f"{folder} holds both {found[name].name} and {file.name}. Remove the one out of date.")
             found.setdefault(name, file)
@@ -95,13 +114,19 @@ def write_folder(folder: Path, tables: dict[str, pl.DataFrame], manifest: dict[s
         raise InputError(
             f"{folder / MANIFEST} is not resgat's and would be overwritten. Move it, or give another folder."
         )
-    names = {name: name + TABLES[name].suffix for name in tables}
+    names = {name: name + declared(name).suffix for name in tables}
     written = stored.get("files", {})
-    theirs = [file for name, file in present.items() if name in tables and written.get(file.name) != _mark(file)]
+    theirs = [
+        file
+        for name, file in present.items()
+        if name in tables and written.get(file.relative_to(folder).as_posix()) != _mark(file)
+    ]
     with scratch_folder(folder) as scratch:
         for name, table in tables.items():
+            for root in (scratch, folder):
+                (root / names[name]).parent.mkdir(exist_ok=True)
             with (scratch / names[name]).open("wb") as output:
-                if TABLES[name].suffix == ".csv":
+                if declared(name).suffix == ".csv":
                     table.write_csv(output)
                 else:  # Small groups in order of date let the nightly job read only the latest.
                     table.write_parquet(output, compression="lz4", row_group_size=ROW_GROUP)
@@ -112,7 +137,7 @@ def write_folder(folder: Path, tables: dict[str, pl.DataFrame], manifest: dict[s
         for name in [*reversed(names.values()), MANIFEST]:
             put_in_place(scratch / name, folder / name)
     for file in theirs:
-        if file.name.lower() not in names.values():
+        if file.relative_to(folder).as_posix().lower() not in map(str.lower, names.values()):
             file.unlink()
     return kept
 

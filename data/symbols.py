@@ -13,6 +13,7 @@ QUALIFIED = re.compile(rf"(?<![A-Z\d])(?:({_NAMES})[.#_]?(\d{{6}})|(\d{{6}})[._]
 STOCK_CODES = {"SH": r"60[0135]|68[89]|900", "SZ": r"00[0-3]|30[0-2]|20[01]", "BJ": r"920|4[03]\d|8[37]\d"}
 INDEX = r"^(000\d{3}\.SH|88\d{4}\.SH|999999\.SH|399\d{3}\.SZ|899\d{3}\.BJ|\w{6}\.(CSI|SI|WI)|\^.+)$"
 SAME_INDEX = {"399300.SZ": "000300.SH", "399905.SZ": "000905.SH", "399852.SZ": "000852.SH", "999999.SH": "000001.SH"}
+INDICES = {"csi500": "000905.SH", "csi300": "000300.SH", "sse50": "000016.SH", "csi1000": "000852.SH"}
 # A folder of files named so holds no symbols in its names.
 NOT_TICKERS = {
     "BARS",

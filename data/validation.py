@@ -1,18 +1,35 @@
 """What makes each table of a data folder valid."""
 
 from collections.abc import Iterator
+from datetime import timedelta
 from typing import Any
 
 import polars as pl
 
 from resgat.core.errors import InputError
+from resgat.data.io.sheets import column_name
 from resgat.data.io.tables import as_polars, conform, one_row_each, refuse_rows, wrong_rows
 from resgat.data.markets import A_SHARE, CHINA
-from resgat.data.schema import BAR_COLUMNS, BENCHMARK_COLUMNS, INDUSTRY_COLUMNS, KEYS, MEMBER_COLUMNS, PRICES, REQUIRED
+from resgat.data.schema import (
+    ANNOUNCED_NAMES,
+    BAR_COLUMNS,
+    BENCHMARK_COLUMNS,
+    INDUSTRY_COLUMNS,
+    KEYS,
+    MEMBER_COLUMNS,
+    PRICES,
+    REQUIRED,
+    STATEMENT_KEYS,
+    WEIGHT_COLUMNS,
+)
 
 # The widest daily limit is 30%. New listings have none for five days, and nor may a stock after a long halt.
 UNADJUSTED_GAP, UNLIMITED_BARS, LONG_HALT_DAYS, LIMITS_SINCE = 0.69, 5, 10, 1997
-VWAP_SLACK = 1.1
+VWAP_SLACK, WEIGHT_SLACK = 1.1, 0.02
+BY_PERIOD = (
+    "its dates are all quarter ends, so its figures would be used months before they were published. Add the day of "
+    "each announcement, as a column ann_date."
+)
 SPLIT = 1.25
 """A change of this ratio overnight is a split rather than a dividend or rounding."""
 
@@ -132,8 +149,63 @@ def check_benchmark(frame: Any, source: str = "benchmark") -> pl.DataFrame:
     return benchmark
 
 
+def check_universe(frame: Any, source: str = "universe") -> pl.DataFrame:
+    """Memberships, or lists of weights."""
+    table = as_polars(frame)
+    if "weight" not in map(column_name, table.columns):
+        return check_members(table, source)
+    table = one_row_each(conform(table, WEIGHT_COLUMNS, WEIGHT_COLUMNS, source), [*KEYS], source)
+    if table.is_empty():
+        raise InputError(f"{source} has no rows. Fill it in, or remove it.")
+    weight = pl.col("weight")
+    refuse_rows(table, weight.is_null() | weight.is_infinite(), source, "the weight is empty. Fill it in.")
+    refuse_rows(table, weight < 0, source, "the weight is negative. An index holds no short positions.")
+    for day, total in table.group_by("date", maintain_order=True).agg(weight.sum()).rows():
+        if abs(total / 100 - 1) <= WEIGHT_SLACK:
+            raise InputError(
+                f"{source}: the weights of {day} add up to {total:.4g}, so they are in percent. Give fractions."
+            )
+        if abs(total - 1) > WEIGHT_SLACK:
+            raise InputError(f"{source}: the weights of {day} add up to {total:.4g}, not to 1. Give the whole list.")
+    return table
+
+
+def check_fundamentals(frame: Any, source: str = "fundamentals") -> pl.DataFrame:
+    table = conform(as_polars(frame), STATEMENT_KEYS, STATEMENT_KEYS, source, keep_numbers=True)
+    if table.width == len(STATEMENT_KEYS):
+        raise InputError(f"{source} has no numeric item beside symbol, period and announced. Add one.")
+    table = table.filter(pl.any_horizontal(pl.exclude(*STATEMENT_KEYS).is_not_null()))
+    table = one_row_each(table, [*STATEMENT_KEYS], source)
+    problem = "it is announced before its period is over. Give the day on which the report was published."
+    refuse_rows(table, pl.col("announced") <= pl.col("period"), source, problem)
+    return table
+
+
 def check_extras(frame: Any, source: str = "extras") -> pl.DataFrame:
-    return one_row_each(conform(as_polars(frame), KEYS, KEYS, source, keep_numbers=True), [*KEYS], source)
+    """A row that says when it was announced is dated by the day after that. One about an older date comes too late."""
+    table = as_polars(frame)
+    announced = [name for name in map(column_name, table.columns) if name in ANNOUNCED_NAMES]
+    table = conform(table, {**KEYS, **dict.fromkeys(announced, pl.Date)}, KEYS, source, keep_numbers=True)
+    if announced:
+        table = table.with_columns(_known=pl.max_horizontal(announced) + timedelta(1)).drop(announced)
+        refuse_rows(
+            table, pl.col("_known").is_null(), source, f"{announced[0]} is empty. Fill it in or remove the row."
+        )
+        table = table.sort("_known", "date").filter(pl.col("date") == pl.col("date").cum_max().over("symbol"))
+        table = table.with_columns(date=pl.max_horizontal("date", "_known")).drop("_known").unique([*KEYS], keep="last")
+    return one_row_each(table, [*KEYS], source)
+
+
+def dated_by_period(extras: pl.DataFrame) -> list[str]:
+    """The columns whose values all stand on quarter ends: those are the periods described, not when they were known."""
+    day = pl.col("date")
+    quarter_end = (day == day.dt.month_end()) & (day.dt.month() % 3 == 0)
+    dates = {
+        name: extras.filter(pl.col(name).is_not_null()).select(day.unique())
+        for name in extras.columns
+        if name not in KEYS
+    }
+    return [name for name, days in dates.items() if days.height > 1 and days.select(quarter_end.all()).item()]
 
 
 def check_industries(frame: Any, source: str = "industries") -> pl.DataFrame:

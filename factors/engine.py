@@ -7,6 +7,7 @@ from threading import Lock
 import numpy as np
 
 from resgat.core.threads import in_threads
+from resgat.data.fundamentals import ANNOUNCED
 from resgat.data.panel import Panel
 from resgat.factors.formula import Node
 from resgat.factors.operators import GROUPINGS, INPUTS, OPERATORS
@@ -76,6 +77,10 @@ class _Evaluation:
     def _leaf(self, node: Node) -> np.ndarray:
         if not node.name:
             return np.full((1, self.shape[1]), float(node.number))
+        if node.take is not None and (statements := self.panel.fundamentals):
+            if node.take == ANNOUNCED:
+                return statements.days_since_report(self.panel.dates)
+            return statements.values(node.name, self.panel.dates, node.take, int(node.number))
         if node.name in GROUPINGS:
             return self.panel.groups[GROUPINGS[node.name]]
         return INPUTS[node.name](self.panel) if node.name in INPUTS else self.panel.extras[node.name]

@@ -2,10 +2,10 @@
 
 import tomllib
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import polars as pl
@@ -15,24 +15,30 @@ from resgat.core.arrays import read_only
 from resgat.core.errors import InputError, suggest
 from resgat.core.kernels import kernel
 from resgat.core.settings import Settings
+from resgat.data.fundamentals import AS_REPORTED
 from resgat.data.panel import Panel, build_panel
+from resgat.data.reading import read_folder
 from resgat.data.schema import MarketData
-from resgat.data.validation import check_bars, check_members
+from resgat.data.validation import BY_PERIOD, check_bars, check_members
 from resgat.factors.engine import evaluate
 from resgat.factors.formula import MAX_WINDOW, Node, constant, derive, parse
-from resgat.factors.operators import INPUTS
+from resgat.factors.operators import INPUTS, REPORT_AGE
 
 SETS = {file.stem: file for file in sorted((Path(__file__).parent / "sets").glob("*.toml"))}
+FUNDAMENTAL, FUNDAMENTAL_ITEMS = "fundamental", ["net_profit_ttm", "revenue_ttm", "equity"]
+CAPS = {"cap", "float_cap", "turnover"}
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 class FactorSettings(Settings):
-    sets: list[str] = ["alpha101", "slow"]
-    """Shipped formula sets."""
+    sets: list[str] = ["alpha101", "slow", FUNDAMENTAL]
+    """Shipped formula sets. `fundamental` gives the factors for which the data has statements."""
     formulas: dict[str, str] = {}
     """Your own, as name = formula."""
     columns: list[str] = []
-    """Extra columns of the data to use as factors."""
+    """Extra columns of the data, or items of its statements, to use as factors."""
+    missing: Literal["borrow", "keep"] = "borrow"
+    """A stock that lacks a factor of statements, caps or extra columns borrows another's. The lack may be hindsight."""
     alpha_windows: list[Annotated[int, Field(ge=1, le=MAX_WINDOW)]] = Field([1], min_length=1)
     """Each Alpha101 factor enters once for each window: as it is for 1, else as smooth(alpha, window)."""
 
@@ -55,6 +61,8 @@ class Features:
     stock: np.ndarray
     trainable: np.ndarray
     """False for the rows that preprocessing dropped. They are still scored."""
+    borrowed: tuple[int, ...] = ()
+    """The factors whose gaps preprocessing fills from other stocks."""
 
     @cached_property
     def days(self) -> list[slice]:
@@ -66,8 +74,10 @@ class Features:
 
     def head(self, count: int) -> "Features":
         """The first rows, as views that cannot be written to."""
-        arrays = self.values, self.day, self.stock, self.trainable
-        return Features(self.names, *(read_only(values[:count]) for values in arrays))
+        values, day, stock, trainable = (
+            read_only(each[:count]) for each in (self.values, self.day, self.stock, self.trainable)
+        )
+        return Features(self.names, values, day, stock, trainable)
 
 
 def day_slices(day: np.ndarray) -> list[slice]:
@@ -90,7 +100,7 @@ def compute(bars: Any, formulas: str | Mapping[str, str] = "alpha101", members: 
     """Factor values before preprocessing, as `date, symbol` and a column for each formula, one row per traded bar.
 
     Args:
-        bars: A polars or pandas frame with the columns of a data folder's bars.
+        bars: A data folder, or a polars or pandas frame with the columns of its bars.
         formulas: The name of a shipped set, or formulas by name.
         members: A frame of `symbol, start, end`. Only members shape a cross-section; by default every stock does.
 
@@ -100,8 +110,9 @@ def compute(bars: Any, formulas: str | Mapping[str, str] = "alpha101", members: 
     texts = formula_set(formulas) if isinstance(formulas, str) else formulas
     if {"date", "symbol"} & set(texts):
         raise InputError("A formula cannot be named 'date' or 'symbol'. Rename it.")
-    panel = build_panel(MarketData(check_bars(bars), None if members is None else check_members(members)))
-    nodes = [parse(name, text, panel.extras) for name, text in texts.items()]
+    data = read_folder(bars) if isinstance(bars, str | Path) else MarketData(check_bars(bars))
+    panel = build_panel(data if members is None else replace(data, members=check_members(members), universes={}))
+    nodes = [parse_for(panel, name, text) for name, text in texts.items()]
     columns: dict[int, pl.Series] = {}
     rows = np.count_nonzero(panel.traded)
 
@@ -113,27 +124,53 @@ def compute(bars: Any, formulas: str | Mapping[str, str] = "alpha101", members: 
     return panel.table(*np.nonzero(panel.traded)).hstack([columns[n].alias(name) for n, name in enumerate(texts)])
 
 
-def parse_factors(settings: FactorSettings, columns: Collection[str]) -> dict[str, Node]:
+def parse_for(panel: Panel, name: str, formula: str) -> Node:
+    return _usable(parse(name, formula, panel.extras, panel.items), panel)
+
+
+def panel_factors(settings: FactorSettings, panel: Panel) -> dict[str, Node]:
+    return {name: _usable(node, panel) for name, node in parse_factors(settings, panel.extras, panel.items).items()}
+
+
+def may_be_absent(node: Node, panel: Panel) -> bool:
+    """Whether it reads anything that a vendor may have for some stocks and not for others."""
+    return any(leaf.take is not None or leaf.name in CAPS or leaf.name in panel.extras for leaf in node.leaves())
+
+
+def _usable(node: Node, panel: Panel) -> Node:
+    if panel.dated_by_period and (early := {leaf.name for leaf in node.leaves()} & {*panel.dated_by_period}):
+        raise InputError(f"The column '{min(early)}' cannot be used: {BY_PERIOD}")
+    return node
+
+
+def parse_factors(settings: FactorSettings, columns: Collection[str], items: Collection[str] = ()) -> dict[str, Node]:
     nodes: dict[str, Node] = {}
     for set_name in settings.sets:
         for name, text in formula_set(set_name).items():
-            node = parse(name, text)
+            node = parse(name, text, items=FUNDAMENTAL_ITEMS)
+            needed = (
+                {leaf.name for leaf in node.leaves() if leaf.take is not None} if set_name == FUNDAMENTAL else set()
+            )
+            if needed and not (items and needed <= {*items, REPORT_AGE}):
+                continue
             for window in settings.alpha_windows if set_name == "alpha101" else [1]:
                 smoothed = {f"{name}_smooth{window}": derive("smooth", node, constant(window))}
                 nodes |= smoothed if window > 1 else {name: node}
+    own = []
     for name in settings.columns:
         if name.lower() in INPUTS:
             raise InputError(f"factors.columns: '{name}' is the name of a built-in input. Rename the column.")
-        if name.lower() not in columns:
-            remedy = suggest(name, columns) if columns else "The data has no extra columns."
+        if name.lower() not in (known := [*columns, *items]):
+            remedy = suggest(name, known) if known else "The data has no extra columns."
             raise InputError(f"factors.columns: '{name}' is not an extra column of the data. {remedy}")
-    own = [(name, Node(name.lower())) for name in settings.columns]
-    for name, node in own + [(name, parse(name, text, columns)) for name, text in settings.formulas.items()]:
-        if name in nodes:
+        own.append((name, Node(name.lower(), take=None if name.lower() in columns else AS_REPORTED)))
+    for name, node in own + [(name, parse(name, text, columns, items)) for name, text in settings.formulas.items()]:
+        if name in nodes and name not in formula_set(FUNDAMENTAL):  # That set joins unasked, and so gives way.
             raise InputError(f"Two factors are named '{name}'. Rename yours.")
         nodes[name] = node
     if not nodes:
-        raise InputError("There are no factors. Name a set in factors.sets, or add to factors.formulas.")
+        lacking = " The set fundamental needs financial statements." if FUNDAMENTAL in settings.sets else ""
+        raise InputError(f"There are no factors.{lacking} Name a set in factors.sets, or add to factors.formulas.")
     return nodes
 
 
@@ -148,14 +185,18 @@ def compute_features(
     panel: Panel, settings: FactorSettings, days: range | None = None, scratch: np.ndarray | None = None
 ) -> Features:
     """The universe's factors before preprocessing, on all days or on `days`. They go into `scratch`, if given."""
-    nodes, days = parse_factors(settings, panel.extras), days or range(len(panel.dates))
+    nodes, days = panel_factors(settings, panel), days or range(len(panel.dates))
     days = range(max(days.start, panel.first_day), days.stop)
     day, stock = feature_rows(panel, days)
     size = len(day) * len(nodes)
     columns = (np.empty(size, np.float32) if scratch is None else scratch[:size]).reshape(len(nodes), len(day))
     in_universe = panel.in_universe[days.start : days.stop]
     evaluate(panel, list(nodes.values()), lambda n, values: _gather(values, in_universe, FLOAT32_MAX, columns[n]), days)
-    return Features(list(nodes), columns.T, day, stock, np.ones(len(day), bool))
+    trainable = np.ones(len(day), bool) if panel.learnt is None else panel.learnt[day, stock]
+    borrowed = [
+        n for n, node in enumerate(nodes.values()) if settings.missing == "borrow" and may_be_absent(node, panel)
+    ]
+    return Features(list(nodes), columns.T, day, stock, trainable, tuple(borrowed))
 
 
 @kernel

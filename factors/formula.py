@@ -9,9 +9,11 @@ from typing import NamedTuple
 from lark import Lark, Token, Tree, UnexpectedInput
 
 from resgat.core.errors import InputError, suggest
-from resgat.factors.operators import DERIVED, GROUPINGS, INPUTS, OPERATORS
+from resgat.data.fundamentals import ANNOUNCED, AS_REPORTED, QUARTER, TTM
+from resgat.factors.operators import DERIVED, GROUPINGS, INPUTS, OPERATORS, PERIOD_OPERATORS, REPORT_AGE
 
 MAX_LENGTH, MAX_DEPTH, MAX_NODES, MAX_WINDOW = 4000, 100, 20_000, 2520
+MAX_QUARTERS = 40
 
 QLIB_NAMES = {
     "ref": "delay",
@@ -51,8 +53,13 @@ class Node(NamedTuple):
     name: str
     operands: tuple["Node", ...] = ()
     number: float = 0.0
-    """A constant's value, or an operator's window."""
+    """A constant's value, an operator's window, or the quarters by which a statement's item is lagged."""
     size: int = 1
+    take: int | None = None
+    """For a statement's item: what to take from it, as `Fundamentals.values` has it."""
+
+    def leaves(self) -> set["Node"]:
+        return {leaf for operand in set(self.operands) for leaf in operand.leaves()} or {self}
 
 
 def constant(value: float) -> Node:
@@ -66,15 +73,15 @@ def apply(name: str, *operands: Node, window: int = 0) -> Node:
 def derive(name: str, *arguments: Node) -> Node:
     """Expand an operator that is defined by a formula."""
     signature, formula = DERIVED[name]
-    return _Builder((), dict(zip(signature, arguments, strict=True))).build(_tree(formula))
+    return _Builder((), (), dict(zip(signature, arguments, strict=True))).build(_tree(formula))
 
 
-def parse(name: str, formula: str, columns: Collection[str] = ()) -> Node:
-    """`columns` are the user's own inputs. An error points at its place in the formula."""
+def parse(name: str, formula: str, columns: Collection[str] = (), items: Collection[str] = ()) -> Node:
+    """`columns` are the user's own inputs, and `items` the statements'. An error points at its place in the formula."""
     if len(formula) > MAX_LENGTH:
         raise InputError(f"Formula '{name}' is longer than {MAX_LENGTH:,} characters. Shorten it.")
     try:
-        return _Builder(columns, {}).value(_tree(formula), 0)
+        return _Builder(columns, items, {}).value(_tree(formula), 0)
     except UnexpectedInput as error:
         ended = getattr(getattr(error, "token", None), "type", None) == "$END"
         place = len(formula) if ended else error.pos_in_stream or 0
@@ -106,6 +113,7 @@ class _Mistake(Exception):
 
 class _Builder(NamedTuple):
     columns: Collection[str]
+    items: Collection[str]
     bound: Mapping[str, Node]
 
     def value(self, tree: Tree | Token, depth: int) -> Node:
@@ -142,16 +150,23 @@ class _Builder(NamedTuple):
             return self.bound[name]
         if name in INPUTS or name in GROUPINGS or name in self.columns:
             return Node(name)
+        if name in self.items:
+            return Node(name, take=AS_REPORTED)
+        if name == REPORT_AGE and self.items:
+            return Node(name, take=ANNOUNCED)
         if match := re.fullmatch(r"adv(\d+)", name):
             return derive("mean", Node("volume"), _window(constant(float(match[1])), 1, token))
         raise _Mistake(
-            f"'{token}' is not an input. {suggest(name, [*INPUTS, *GROUPINGS, *self.columns, 'adv20'])}", token
+            f"'{token}' is not an input. {suggest(name, [*INPUTS, *GROUPINGS, *self.columns, *self.items, 'adv20'])}",
+            token,
         )
 
     def _call(self, token: Token, arguments: list, depth: int) -> Node:
         name = token.lower()
+        if name in PERIOD_OPERATORS:
+            return self._by_period(token, arguments, depth)
         if name not in OPERATORS and name not in DERIVED:
-            names = [known for known in [*OPERATORS, *DERIVED] if known.isidentifier()]
+            names = [known for known in [*OPERATORS, *DERIVED, *PERIOD_OPERATORS] if known.isidentifier()]
             raise _Mistake(f"'{token}' is not an operator. {suggest(QLIB_NAMES.get(name, name), names)}", token)
         signature = DERIVED[name][0] if name in DERIVED else OPERATORS[name].signature
         if len(arguments) != len(signature):
@@ -162,7 +177,10 @@ class _Builder(NamedTuple):
         ]
         if name in ("min", "max") and not nodes[1].name:
             if nodes[1].number < 2:
-                raise _Mistake("a number here is a window. To bound a value, write x < 0 ? x : 0.", arguments[1])
+                raise _Mistake(
+                    f"a number here is a window. To bound a value, write x {'<' if name == 'min' else '>'} 0 ? x : 0.",
+                    arguments[1],
+                )
             name, signature = f"ts_{name}", "xd"
         if "g" in signature and nodes[-1].name not in GROUPINGS:
             raise _Mistake("give IndClass.sector, IndClass.industry or IndClass.subindustry.", arguments[-1])
@@ -180,6 +198,27 @@ class _Builder(NamedTuple):
         if node.size > MAX_NODES:
             raise _Mistake(f"it expands to more than {MAX_NODES:,} operations. Simplify it.", token)
         return node
+
+    def _by_period(self, token: Token, arguments: list, depth: int) -> Node:
+        name = token.lower()
+        if len(arguments) != len(PERIOD_OPERATORS[name]):
+            raise _Mistake(f"write it as {name}({', '.join(PERIOD_OPERATORS[name])}).", token)
+        x, *rest = (self.value(argument, depth) for argument in arguments)
+        if not rest:
+            if x.take != AS_REPORTED or x.name.endswith("_ttm"):
+                raise _Mistake(f"{name} takes a year-to-date item of the financial statements.", arguments[0])
+            return x._replace(take=TTM if name == "ttm" else QUARTER)
+        if rest[0].name or rest[0].number not in range(MAX_QUARTERS + 1):
+            raise _Mistake(f"give a whole number of quarters, from 0 to {MAX_QUARTERS}.", arguments[1])
+        return _lagged(x, rest[0].number, arguments[0])
+
+
+def _lagged(node: Node, quarters: float, at: Tree | Token) -> Node:
+    if node.take in (AS_REPORTED, QUARTER, TTM):
+        return node._replace(number=node.number + quarters)
+    if node.name and not (node.operands and "d" not in OPERATORS[node.name].signature):
+        raise _Mistake("lag_quarters takes items of the financial statements, or arithmetic on them.", at)
+    return node._replace(operands=tuple(_lagged(operand, quarters, at) for operand in node.operands))
 
 
 def _window(node: Node, shortest: int, at: Tree | Token) -> Node:

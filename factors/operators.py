@@ -50,6 +50,7 @@ OPERATORS = {
     "sign": Operator(partial(pointwise.unary, pointwise.SIGN), "x"),
     "log": Operator(partial(pointwise.unary, pointwise.LOG), "x"),
     "delay": Operator(windows.delay, "xd", min_window=0),
+    "last_when": Operator(windows.last_when, "cxd"),
     "sum": Operator(partial(windows.reduce, windows.SUM), "xd", in_blocks=True),
     "product": Operator(partial(windows.reduce, windows.PRODUCT), "xd", in_blocks=True),
     "ts_min": Operator(partial(windows.reduce, windows.MINIMUM), "xd"),
@@ -91,9 +92,14 @@ INPUTS: dict[str, Callable[[Panel], np.ndarray]] = {
     "volume": _volume,
     "returns": lambda panel: panel.returns,
     "traded_close": lambda panel: np.where(panel.is_adjusted, np.nan, panel.last_close),
+    "is_st": lambda panel: np.zeros(panel.close.shape) if panel.is_st is None else panel.is_st.astype(float),
+    "listed_days": lambda panel: np.where(panel.listed, panel.listed_days, np.nan),
     "cap": lambda panel: panel.total_cap,
     "float_cap": lambda panel: panel.float_cap,
     "amount": lambda panel: _volume(panel) * panel.adjusted("vwap"),
     "turnover": lambda panel: _volume(panel) * panel.adjusted("close") / panel.float_cap,
 }
+REPORT_AGE = "days_since_report"
+PERIOD_OPERATORS = {"ttm": "x", "quarter": "x", "lag_quarters": "xn"}
+"""They work on the periods of a statement's items, so they become part of the leaves of a formula."""
 GROUPINGS = {f"indclass.{level}": level for level in ("sector", "industry", "subindustry")}

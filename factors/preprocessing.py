@@ -18,6 +18,7 @@ from resgat.core.kernels import kernel
 from resgat.core.settings import Settings
 from resgat.core.threads import in_threads
 from resgat.data.panel import Panel
+from resgat.factors.borrowing import borrow_missing
 from resgat.factors.features import FLOAT32_MAX, Features
 from resgat.factors.pointwise import finite
 
@@ -151,6 +152,7 @@ Step = Annotated[Drop | Fill | Winsorise | Neutralise | Normalise, Field(discrim
 
 def preprocess(features: Features, panel: Panel, steps: Sequence[Step], finish: bool = True) -> Features:
     """Apply the steps in place. With `finish`, whatever is still missing afterwards becomes 0."""
+    borrow_missing(features, panel.symbols)
     for through_time, group in groupby(steps, lambda step: step.through_time):
         (_through_time if through_time else _across_stocks)(features, panel, list(group))
     if finish:

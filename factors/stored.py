@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from resgat.data.panel import Panel
-from resgat.factors.features import FactorSettings, Features, compute_features, feature_rows, parse_factors
+from resgat.factors.features import FactorSettings, Features, compute_features, feature_rows, panel_factors
 from resgat.factors.preprocessing import Step, preprocess
 
 BLOCK_CELLS, MIN_BLOCK_DAYS = 1_250_000, 120
@@ -20,7 +20,8 @@ def block_days(stocks: int) -> int:
 
 
 def write_features(panel: Panel, settings: FactorSettings, steps: Sequence[Step], folder: Path) -> None:
-    names, (day, stock) = list(parse_factors(settings, panel.extras)), feature_rows(panel, range(len(panel.dates)))
+    panel = panel.only(columns := np.flatnonzero(panel.member.any(axis=0)))  # Others shape no cross-section.
+    names, (day, stock) = list(panel_factors(settings, panel)), feature_rows(panel, range(len(panel.dates)))
     streamed = list(takewhile(lambda step: not step.through_time, steps))
     trainable, span = [], len(panel.dates) - panel.first_day
     length = -(-span // -(-span // block_days(len(panel.symbols))))
@@ -40,7 +41,7 @@ def write_features(panel: Panel, settings: FactorSettings, steps: Sequence[Step]
         preprocess(
             Features(names, np.load(folder / "values.npy", mmap_mode="r+"), *keys), panel, steps[len(streamed) :]
         )
-    for name, values in zip(KEYS, keys, strict=True):
+    for name, values in zip(KEYS, (day, columns[stock].astype(stock.dtype), keys[2]), strict=True):
         np.save(folder / f"{name}.npy", values)
     (folder / "names.json").write_text(json.dumps(names), encoding="utf-8")
 

@@ -20,6 +20,16 @@ def delay(values: np.ndarray, window: int, out: np.ndarray) -> None:
 
 
 @kernel
+def last_when(condition: np.ndarray, values: np.ndarray, window: int, out: np.ndarray) -> None:
+    latest, age = np.full(values.shape[1], np.nan), np.full(values.shape[1], window)
+    for day in range(len(values)):
+        for i in range(len(latest)):
+            holds = (condition[day, i] != 0) & ~np.isnan(condition[day, i])
+            latest[i], age[i] = (values[day, i], 0) if holds else (latest[i], age[i] + 1)
+            out[day, i] = latest[i] if age[i] < window else np.nan
+
+
+@kernel
 def _combine(operation: int, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> None:
     if operation == SUM:
         for i in range(len(z)):

@@ -1,7 +1,7 @@
 """Out-of-sample scores, with the record of how they were made."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -32,3 +32,9 @@ class Scored:
     fitted: Callable[[str, int], Predictor] | None = None
     """A model's predictor, by its name and the fold's position. The ensemble has none."""
     dataset: Callable[[], Dataset] | None = None
+
+    def only(self, stocks: np.ndarray) -> "Scored":
+        scores, earlier = (
+            {name: values.take(stocks, 1) for name, values in each.items()} for each in (self.scores, self.earlier)
+        )
+        return replace(self, returns=self.returns.take(stocks, 1), scores=scores, earlier=earlier)

@@ -49,12 +49,12 @@ class Fold(NamedTuple):
     test: range
 
 
-def scored_days(dates: np.ndarray, first_day: int, settings: SplitSettings) -> range:
-    """From the close before the first fills to the last day of the test."""
+def scored_days(dates: np.ndarray, first_day: int, settings: SplitSettings, tradable_from: int = 0) -> range:
+    """From the close before the first fills to the last day of the test. `first_day` is the first to train on."""
     if settings.test_start:
         start = np.datetime64(settings.test_start)
     else:
-        enough = _earliest(dates, first_day, settings) + settings.history_days - 1
+        enough = max(_earliest(dates, first_day, settings) + settings.history_days - 1, tradable_from)
         start = dates[min(enough, len(dates) - 1)].astype("datetime64[Y]") + 1
     first_fill = int(np.searchsorted(dates, start))
     stop = int(np.searchsorted(dates, np.datetime64(settings.test_end or date.max), side="right"))

@@ -121,6 +121,9 @@ def import_(
     date_order: Annotated[str | None, typer.Option(help="dmy or mdy, for dates such as 01/02/2024.")] = None,
     universe: Annotated[str | None, typer.Option(help="Which list of members, if the files hold several.")] = None,
     benchmark: Annotated[str | None, typer.Option(help="Which index, if the files hold several.")] = None,
+    as_universe: Annotated[
+        str | None, typer.Option("--as", metavar="NAME", help="The universe that a list goes into. By default members.")
+    ] = None,
 ) -> None:
     """Merge vendors' files into a data folder."""
     from resgat.data.importing import import_files
@@ -128,7 +131,13 @@ def import_(
     mapping = {ours.strip(): theirs for ours, _, theirs in (column.partition("=") for column in columns or ())}
     with _plain_errors():
         contents, layouts = import_files(
-            paths, data, columns=mapping, date_order=date_order, universe=universe, benchmark=benchmark
+            paths,
+            data,
+            columns=mapping,
+            date_order=date_order,
+            universe=universe,
+            benchmark=benchmark,
+            as_universe=as_universe,
         )
     print(f"Read as: {', '.join(layouts)}.", *dict.fromkeys(contents.notes), f"{data}: {contents.summary()}", sep="\n")
 
@@ -138,11 +147,11 @@ def fetch(
     source: Annotated[str, typer.Argument(help="baostock, tushare or yfinance.")],
     data: Folder,
     universe: Annotated[
-        str | None, typer.Option(help="csi500, csi300, sse50, symbols with commas, or a file of members.")
+        str | None, typer.Option(help="Indices such as csi500,csi300; all; symbols with commas; or a file of members.")
     ] = None,
     start: Annotated[datetime | None, typer.Option(formats=DAY, help="By default 2015-01-01.")] = None,
 ) -> None:
-    """Download bars, members, industries, caps and the index, or bring them up to date."""
+    """Download bars, members, industries, caps, statements and the index, or bring them up to date."""
     from resgat.data.download.job import fetch
     from resgat.pipeline.progress import track
 

@@ -7,22 +7,25 @@ import numpy as np
 from resgat.backtest.benchmarks import index_nav
 from resgat.backtest.exchange import Exchange
 from resgat.backtest.loop import thin_days
+from resgat.core.errors import InputError
 from resgat.core.notes import Note
 from resgat.core.threads import in_threads
 from resgat.data.checks import findings
+from resgat.data.mandate import Panels, apply_mandate
 from resgat.data.panel import Panel, build_panel
 from resgat.data.reading import files_of, read_folder
 from resgat.data.schema import MarketData
 from resgat.data.sector_sample import draw_by_sector
 from resgat.data.simulation.daily import simulate
-from resgat.factors.features import formula_set
+from resgat.factors.engine import evaluate
+from resgat.factors.features import formula_set, may_be_absent, parse_for
 from resgat.factors.operators import INPUTS
 from resgat.pipeline.cache import code_key, file_key, key_of
 from resgat.pipeline.config.schema import Config
 from resgat.pipeline.sizing import require_memory
 from resgat.reports.run_format import Manifest
 
-PANEL_MODULES = [f"resgat.data.{name}" for name in ("reading", "panel", "simulation.daily", "sector_sample")]
+PANEL_MODULES = [f"resgat.data.{name}" for name in ("reading", "mandate", "simulation.daily", "sector_sample")]
 
 
 def data_key(config: Config) -> str:
@@ -41,8 +44,8 @@ def data_hash(config: Config) -> str:
     return key_of(source, draw)
 
 
-def load_panel(config: Config) -> Panel:
-    """The panel, with every finding about the data in its `notes`."""
+def load_panels(config: Config) -> Panels:
+    """Every finding about the data is in the `notes` of the one for trading."""
     if config.data is None:
         require_memory(config, config.simulation.days, config.simulation.stocks, _count_factors(config))
         data = simulate(config.simulation).data
@@ -58,9 +61,32 @@ def load_panel(config: Config) -> Panel:
     if config.draw_sectors:
         panel = build_panel(draw_by_sector(data, config.draw_sectors, config.split.train_start, config.seed))
         notes.append(Note("stocks_drawn", seed=str(config.seed), symbols=", ".join(panel.symbols)))
-    for name in sorted(set(panel.extras) & set(INPUTS)):
+    for name in sorted({*panel.extras, *panel.items} & set(INPUTS)):
         notes.append(Note("column_shadowed", name=name))
-    return replace(panel, notes=notes)
+    return with_mandate(replace(panel, notes=notes), config)
+
+
+def with_mandate(panel: Panel, config: Config) -> Panels:
+    research, trading = apply_mandate(panel, config.universe)
+    if config.universe.screen is None:
+        return Panels(research, trading)
+    screen, passed = parse_for(research, "universe.screen", config.universe.screen), np.empty(panel.close.shape, bool)
+    evaluate(research, [screen], lambda _, values: np.not_equal(np.nan_to_num(values), 0, out=passed))
+    assert trading.buyable is not None
+    notes = list(trading.notes)
+    if may_be_absent(screen, panel) and any(note.code.startswith("gaps_predict") for note in notes):
+        notes.append(Note("screen_on_gaps"))
+    return Panels(research, trading.with_members(trading.member, buyable=trading.buyable & passed, notes=notes))
+
+
+def require_benchmark(trading: Panel, days: range) -> None:
+    """Days without one would pass as days without risk."""
+    assert trading.benchmark_weights is not None
+    if len(empty := trading.dates[days][~trading.benchmark_weights[days].any(axis=1)]):
+        raise InputError(
+            f"The benchmark '{trading.benchmark_name}' has no stocks from {empty[0]} to {empty[-1]}. Import its lists "
+            "for those days, or set split.test_start and test_end inside them."
+        )
 
 
 def require_room(config: Config, data: MarketData) -> None:
@@ -79,6 +105,7 @@ def describe(panel: Panel, config: Config, notes: list[Note]) -> Manifest:
     """What the manifest of a backtest or a study says of its data."""
     return {
         "simulated": config.data is None,
+        "statements": bool(panel.items),
         "stocks": len(panel.symbols),
         "first_date": str(panel.dates[0]),
         "last_date": str(panel.dates[-1]),

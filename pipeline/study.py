@@ -11,11 +11,11 @@ import polars as pl
 from resgat.core.errors import InputError
 from resgat.data.io.tables import write_for_excel
 from resgat.data.panel import Panel
-from resgat.factors.features import parse_factors
+from resgat.factors.features import panel_factors
 from resgat.factors.study import FactorStudy, Holding
 from resgat.pipeline.config.loading import Source, load_config
 from resgat.pipeline.config.schema import Config
-from resgat.pipeline.inputs import describe, load_panel
+from resgat.pipeline.inputs import describe, load_panels
 from resgat.pipeline.progress import say, stage
 from resgat.pipeline.run_folder import check_folder, new_folder, staging, write_folder
 from resgat.reports.run_format import STUDY
@@ -55,14 +55,14 @@ def study(
     config = load_config(config, data, overrides)
     folder = None if out is None else check_folder(out, config.scores, STUDY)
     with stage("Data"):
-        panel = load_panel(config)
-    for note in panel.notes:
+        panel, trading = load_panels(config)
+    for note in trading.notes:
         say(note)
-    factors, label = parse_factors(config.factors, panel.extras), config.resolved_label
+    factors, label = panel_factors(config.factors, panel), config.resolved_label
     with stage("Factors"):
         holding = Holding(label.horizons[0], label.price, label.delay)
         tables = FactorStudy(panel, _days(panel, config), holding).tables(factors)
-    manifest = describe(panel, config, panel.notes) | {"kind": STUDY}
+    manifest = describe(panel, config, trading.notes) | {"kind": STUDY}
     folder = folder or new_folder()
     with stage("Report"), staging(folder) as draft:
         write_for_excel(tables["factors"], draft / "factors.csv")

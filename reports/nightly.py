@@ -25,6 +25,7 @@ REASONS = {
     "volume": message("Cut to the cap on its volume"),
     "cash": message("No cash is left for it"),
     "below_lot": message("Its target is under one lot"),
+    "restricted": message("It may not be bought"),
     "no_data": message("It has no bars in the data"),
 }
 

@@ -21,6 +21,7 @@ class Manifest(TypedDict, total=False):
     files: list[str]
     """In the order in which they are put in place: metrics.json comes last, and so marks a complete run."""
     # Backtests and studies
+    statements: bool
     stocks: int
     first_date: str
     last_date: str
@@ -31,6 +32,10 @@ class Manifest(TypedDict, total=False):
     # Backtests
     market: str
     index: str | None
+    benchmark: str
+    weighting: str
+    """Of the benchmark: official, float_cap or equal."""
+    trained_on: list[str]
     factors: int
     # Intraday runs
     symbol: str

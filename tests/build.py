@@ -1,6 +1,7 @@
 """Small markets written by hand, and ways to change a market's future."""
 
 from dataclasses import replace
+from datetime import date
 
 import numpy as np
 import polars as pl
@@ -97,10 +98,26 @@ def scramble(data, last):
     return replace(data, bars=pl.concat([past.bars, future]).sort("date", "symbol"), members=members)
 
 
+def statements_of(market):
+    """Random quarterly statements of every stock, from three years before its bars."""
+    rng, symbols = np.random.default_rng(0), market.bars["symbol"].unique().sort()
+    ends = pl.date_range(date(2013, 3, 1), market.bars["date"].max(), "3mo", eager=True).dt.month_end()
+    rows = pl.DataFrame({"symbol": symbols}).join(pl.DataFrame({"period": ends}), how="cross").sort("symbol", "period")
+    profit, revenue, equity = (pl.Series(rng.lognormal(size, 0.5, rows.height)) for size in (17, 19, 21))
+    to_date = {"net_profit_ytd": profit, "revenue_ytd": revenue}
+    rows = rows.with_columns(
+        announced=pl.col("period") + pl.duration(days=pl.Series(rng.integers(15, 60, rows.height))),
+        **to_date,
+        equity=equity,
+    )
+    return rows.with_columns(pl.col(*to_date).cum_sum().over("symbol", pl.col("period").dt.year()))
+
+
 def save(data, folder):
-    folder.mkdir(parents=True)
-    data.bars.write_parquet(folder / "bars.parquet")
-    for name in ("members", "benchmark", "extras"):
-        if getattr(data, name) is not None:
-            getattr(data, name).write_csv(folder / f"{name}.csv")
+    (folder / "universes" if data.universes else folder).mkdir(parents=True)
+    for name, table in data.tables().items():
+        if name in ("bars", "fundamentals"):
+            table.write_parquet(folder / f"{name}.parquet")
+        else:
+            table.write_csv(folder / f"{name}.csv")
     return folder

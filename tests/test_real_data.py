@@ -1,5 +1,6 @@
 """Checks on real CSI 500 and S&P 500 bars. They are skipped unless RESGAT_TEST_DATA names their folder."""
 
+from dataclasses import replace
 from datetime import date
 
 import numpy as np
@@ -13,6 +14,8 @@ from resgat.backtest.benchmarks import index_returns, universe_returns
 from resgat.backtest.loop import trade
 from resgat.backtest.statistics import periods_a_year
 from resgat.data import InputError, build_panel, import_files, read_bars, read_folder
+from resgat.data.fundamentals import TTM
+from resgat.data.mandate import UniverseSettings, apply_mandate
 from resgat.factors import compute
 from resgat.factors.features import formula_set
 from resgat.pipeline import run
@@ -33,11 +36,16 @@ def csi500(real_data):
 def qlib_run(real_data, tmp_path_factory):
     folder = tmp_path_factory.mktemp("qlib")
     overrides = [
-        f"scores={real_data / 'in_universe' / 'qlib_scores.parquet'}",
+        f"scores={real_data / 'peers' / 'qlib_scores.parquet'}",
         'allocators=["dropout"]',
         f"cache={folder}",
     ]
-    overrides += ["trading.fill=open", "costs.impact=0", "costs.dividend_tax=0"]  # The independent backtest's terms.
+    overrides += [
+        "trading.fill=open",
+        "costs.impact=0",
+        "costs.dividend_tax=0",
+        "universe.buy_st=true",
+    ]  # The independent backtest's terms.
     return run("csi500", real_data / "data" / "csi500", folder / "run", overrides=overrides)
 
 
@@ -97,6 +105,24 @@ def test_the_alphas_agree_with_the_literal_evaluator_through_the_halts_of_2015(c
         assert agreeing > 0.999, (name, agreeing)
 
 
+def test_the_csi_500_from_its_weights_tracks_the_index_and_ttm_is_the_datas_own(real_data):
+    data = read_folder(real_data / "data" / "ashares")
+    data = replace(data, bars=data.bars.filter(pl.col("symbol").is_in(data.universes["csi500"]["symbol"].implode())))
+    panel = apply_mandate(build_panel(data), UniverseSettings(benchmark="csi500")).trading
+    days = range(panel.day_after(date(2016, 12, 29)), panel.day_after(date(2021, 12, 31)))
+    closes = pl.read_csv(real_data / "data" / "csi500" / "benchmark.csv", try_parse_dates=True)
+    index = closes.filter(pl.col("date").is_in(panel.dates[days].tolist()))["close"].pct_change()[1:].to_numpy()
+    error = (universe_returns(exchange_of(panel, days=days)) - index).std() * np.sqrt(244)
+    assert error < 0.008, error
+
+    ours, theirs = (
+        panel.fundamentals.values(*item)
+        for item in (("net_profit_ytd", panel.dates[days][::20], TTM), ("net_profit_ttm", panel.dates[days][::20]))
+    )
+    agreeing = np.mean(np.abs(ours / theirs - 1)[np.isfinite(ours / theirs)] < 0.01)
+    assert agreeing > 0.9, agreeing
+
+
 def test_us_bars_without_most_columns_run(real_data):
     overrides = [
         'models=["ridge"]',
@@ -129,7 +155,7 @@ def test_every_real_vendor_file_is_read_or_refused_for_its_cause(real_data, tmp_
         if cause:
             with pytest.raises(InputError, match=cause):
                 read_bars(file)
-        elif (bars := (held := import_files(file, tmp_path / str(n)).contents).bars) is None:
+        elif (bars := (held := import_files(file, tmp_path / str(n)).contents).bars).is_empty():
             assert (held.members if held.industries is None else held.industries).height >= 280
         else:
             assert np.median(np.abs(returns(bars))) < 0.02 and returns(bars).min() > -0.13

@@ -31,7 +31,7 @@ class SmoothLedger:
             tables = {
                 "to_fill": np.where(before > 0, price / before, 1.0),
                 "to_close": np.where(price > 0, quotes.close / price, 1.0),
-                "can_buy": ~halted & ~at_upper & due,
+                "can_buy": ~halted & ~at_upper & due & previous(quotes.buyable, False) & ~quotes.barred,
                 "can_sell": ~halted & ~at_lower & (due | ~previous(quotes.member, False)),
                 "buying": buying,
                 "selling": buying + quotes.duty[:, None],

@@ -19,7 +19,8 @@ from resgat.data.download.source import SIZES, FetchError, Request, Source, Unre
 FIELDS = "date,code,open,high,low,close,preclose,volume,amount,turn,tradestatus,isST"
 LISTS = {"csi500": "query_zz500_stocks", "csi300": "query_hs300_stocks", "sse50": "query_sz50_stocks"}
 PAGE, BLACKLISTED = 2000, "10001011"
-INDUSTRY_WEEKS = 13
+INDUSTRY_WEEKS, STOCK = 13, "1"
+QUARTER_ENDS = [(3, 31), (6, 30), (9, 30), (12, 31)]
 
 
 class _Socket(socket.socket):
@@ -68,13 +69,25 @@ class Baostock(Source):
             if (day == days[0] and (last - first).days > 30) or day.toordinal() // 7 % INDUSTRY_WEEKS == 0:
                 yield Request(f"industries-{day}", partial(self._query, "query_stock_industry", date=str(day)))
 
+    def listing(self) -> Iterator[Request]:
+        yield Request("listing", self._listing)
+
+    def statements(self, periods: Mapping[str, date], last: date) -> Iterator[Request]:
+        """One call gives one quarter of one stock."""
+        for symbol, after in periods.items():
+            for end in _quarter_ends(after, last):
+                query = partial(self._query, "query_profit_data", _code(symbol), str(end.year), str(end.month // 3))
+                yield Request(f"profit-{symbol}-{end}", query)
+
     def bars(self, firsts: Mapping[str, date], last: date) -> Iterator[Request]:
         for symbol, first in firsts.items():
             yield Request(f"{symbol}-{first}", partial(self._history, symbol, FIELDS, first, last))
 
     def _history(self, symbol: str, fields: str, first: date, last: date) -> pl.DataFrame:
-        code = f"{symbol[-2:].lower()}.{symbol[:6]}"
-        return self._query("query_history_k_data_plus", code, fields, str(first), str(last), "d", "3")
+        return self._query("query_history_k_data_plus", _code(symbol), fields, str(first), str(last), "d", "3")
+
+    def _listing(self) -> pl.DataFrame:
+        return self._query("query_stock_basic").filter(type=STOCK).select(symbol="code", end="outDate")
 
     def _list(self, universe: str, day: date) -> pl.DataFrame:
         members = self._query(LISTS[universe], date=str(day))
@@ -102,6 +115,15 @@ class Baostock(Source):
         if connection := getattr(self.transport.context, "default_socket", None):
             connection.close()
         self.connected = False
+
+
+def _code(symbol: str) -> str:
+    return f"{symbol[-2:].lower()}.{symbol[:6]}"
+
+
+def _quarter_ends(after: date, before: date) -> list[date]:
+    ends = (date(year, month, day) for year in range(after.year, before.year + 1) for month, day in QUARTER_ENDS)
+    return [end for end in ends if after < end < before]
 
 
 def _weekly(first: date, last: date) -> list[date]:

@@ -16,16 +16,17 @@ from resgat.core.files import atomic_write
 from resgat.core.notes import Note
 from resgat.data import calendars
 from resgat.data.download.baostock import Baostock
-from resgat.data.download.source import INDICES, FetchError, Request, Source
+from resgat.data.download.source import FetchError, Request, Source
 from resgat.data.download.tushare import Tushare
 from resgat.data.download.yahoo import Yahoo
 from resgat.data.importing import add_tables
 from resgat.data.io.sheets import Sheet, read_text
 from resgat.data.io.tables import read_table
 from resgat.data.reading import read_stored
-from resgat.data.schema import KEYS, MEMBER_COLUMNS
+from resgat.data.schema import KEYS, MEMBER_COLUMNS, MarketData
 from resgat.data.store import locked, read_manifest
-from resgat.data.symbols import standard
+from resgat.data.symbols import INDICES, standard
+from resgat.data.universes import ALL, MEMBERS, universes_of
 from resgat.data.validation import check_members
 from resgat.data.vendors.files import Options, Table, read_sheets
 from resgat.data.vendors.layouts import PLAIN
@@ -33,6 +34,7 @@ from resgat.data.vendors.layouts import PLAIN
 SOURCES: dict[str, type[Source]] = {source.name: source for source in (Baostock, Tushare, Yahoo)}
 START = date(2015, 1, 1)
 WARM_UP, OVERLAP, DELISTED = timedelta(380), timedelta(7), timedelta(400)
+EARLIER_STATEMENTS, OVERDUE = timedelta(830), timedelta(490)
 SPOOL = ".fetch"
 MAX_EMPTY_SHARE = 0.05
 
@@ -51,7 +53,7 @@ def fetch(
     Args:
         source: `baostock`, `tushare` or `yfinance`.
         data: The data folder. It remembers `universe` and `start` for the next time.
-        universe: An index such as `csi500`, symbols with commas, or a file of members.
+        universe: Indices such as `csi500,csi300`, `all` for the whole market, symbols with commas, or a file.
         start: The first day to trade or train on. A year of warm-up is fetched before it.
         track: Shows the progress.
 
@@ -84,15 +86,18 @@ def _plan(vendor: Source, folder: Path, universe: str | None, start: date | None
     universe = universe or before.get("universe") or next(iter(vendor.universes), None)
     if not universe:
         raise InputError(f"{vendor.name} has no lists of members. Give --universe AAPL,MSFT or a file of members.")
-    if "," not in universe and Path(universe).is_file():
+    wanted, held = _lists(universe), _lists(stored["universe"]) if stored else []
+    if "," not in universe and not wanted and Path(universe).is_file():
         universe = str(Path(universe).resolve())
-    elif universe not in vendor.universes:
+    elif not wanted or not {*wanted} <= {*vendor.universes, ALL}:
         symbols = [standard(symbol.strip(), bare=True) for symbol in universe.split(",")]
         if any((vendor.market == "cn") != (symbol[:6].isdigit()) or symbol != symbol.upper() for symbol in symbols):
-            names = suggest(universe, vendor.universes) if vendor.universes else "Write tickers in capitals."
+            names = suggest(universe, [*vendor.universes, ALL]) if vendor.universes else "Write tickers in capitals."
             raise InputError(f"'{universe}' is no universe of {vendor.name}, file or list of its symbols. {names}")
-    if stored and universe != before["universe"] and {universe, before["universe"]} & set(INDICES):
+    if stored and bool(wanted) != bool(held):
         raise InputError(f"{folder} holds {before['universe']}. Fetch {universe} into another folder.")
+    if wanted:  # A further index joins those that the folder has.
+        universe = ",".join(dict.fromkeys([*held, *wanted]))
     first = min(
         filter(None, [start, date.fromisoformat(before["start"]) if before and (stored or not start) else None]),
         default=START,
@@ -102,12 +107,21 @@ def _plan(vendor: Source, folder: Path, universe: str | None, start: date | None
     return {"source": vendor.name, "universe": universe, "start": str(first), "last": str(last)}
 
 
+def _lists(universe: str) -> list[str]:
+    """The indices that it names, with `all` for the whole market. Empty for symbols or a file."""
+    names = [name.strip() for name in universe.split(",")]
+    return names if all(name in (*INDICES, ALL) for name in names) else []
+
+
 class _Download:
     def __init__(self, vendor: Source, folder: Path, plan: dict[str, Any], track: Track) -> None:
         self.vendor, self.folder, self.plan, self.track = vendor, folder, plan, track
         self.start, self.last = date.fromisoformat(plan["start"]), date.fromisoformat(plan["last"])
         before = read_manifest(folder).get("fetched", {})
         self.through = date.fromisoformat(before["last"]) if before.get("start") == plan["start"] else None
+        self.lists = _lists(plan["universe"])
+        self.indices = [name for name in self.lists if name != ALL]
+        self.up_to_date = _lists(before["universe"]) if self.through else []
         self.spool = folder / SPOOL
         self.spool.mkdir(exist_ok=True)
         self._keep("plan.json", lambda file: file.write(json.dumps(plan).encode()))
@@ -115,22 +129,22 @@ class _Download:
     def run(self) -> None:
         vendor, universe, origin = self.vendor, self.plan["universe"], self.start - WARM_UP
         since = self.through + timedelta(1) if self.through else self.start
-        stored, index = read_stored(self.folder), INDICES.get(universe, vendor.default_index)
+        stored, index = read_stored(self.folder), INDICES[self.indices[0]] if self.indices else vendor.default_index
         tables = self._ask("Index", [vendor.index(index, self.through or origin, self.last)])
         if not tables or tables[0].rows["date"].max() != self.last:
             raise self._discard("index", f"{vendor.name} has not published {self.last} yet")
-        members, symbols = self._members(universe, since)
-        if universe in INDICES and stored.members is not None:
-            symbols |= set(stored.members["symbol"])
+        members, symbols = self._index_members(since) if self.lists else self._given_members(universe)
+        listed = set(symbols)
+        if self.lists:
+            symbols |= {symbol for held in universes_of(stored).values() for symbol in held.memberships["symbol"]}
         labels = self._ask("Industries", vendor.industries(since, self.last))
 
         newest = dict(stored.bars.group_by("symbol").agg(pl.col("date").max()).rows()) if stored.bars.height else {}
-        listed = {symbol for table in members for symbol in table.rows["symbol"].unique()}
         firsts = {
             symbol: newest[symbol] - OVERLAP if self.through and symbol in newest else origin
             for symbol in sorted(symbols)
             if symbol in listed
-            or not (self.through and universe in INDICES)
+            or not (self.through and self.lists)
             or newest.get(symbol, origin) > self.last - DELISTED
         }
         bars = self._ask("Bars", vendor.bars(firsts, self.last))
@@ -138,16 +152,41 @@ class _Download:
             bars = [table._replace(rows=table.rows.filter(~pl.col("symbol").is_in(revised))) for table in bars]
             bars += self._ask("Revised bars", vendor.bars(dict.fromkeys(revised, origin), self.last))
         notes, short = self._check(bars, firsts)
-        tables = [table for table in (*tables, *members, *labels, *bars) if table.rows.height]
+        statements = self._ask("Statements", vendor.statements(self._periods(stored, firsts), self.last))
+        tables = [table for table in (*tables, *members, *labels, *bars, *statements) if table.rows.height]
         add_tables(
             tables, self.folder, Options(benchmark=index), {"fetch": vendor.name}, notes, fetched=self.plan, short=short
         )
         shutil.rmtree(self.spool)
 
-    def _members(self, universe: str, since: date) -> tuple[list[Table], set[str]]:
-        if universe in INDICES:
-            tables = self._ask("Members", self.vendor.members(universe, since, self.last))
-            return tables, {symbol for table in tables for symbol in table.rows["symbol"].unique()}
+    def _index_members(self, since: date) -> tuple[list[Table], set[str]]:
+        """The first index is also the folder's `members`."""
+        tables: list[Table] = []
+        for name in self.indices:
+            lists = self.vendor.members(name, since if name in self.up_to_date else self.start, self.last)
+            found = self._ask(f"Members of {name}", [Request(f"{name}-{key}", send) for key, send in lists])
+            names = [name, MEMBERS] if name == self.indices[0] else [name]
+            tables += [table._replace(universe=each) for each in names for table in found]
+        symbols = {symbol for table in tables for symbol in table.rows["symbol"].unique()}
+        if ALL in self.lists:
+            ended = (
+                pl.col("end").str.replace_all("-", "").replace("", None)
+                < f"{since if ALL in self.up_to_date else self.start:%Y%m%d}"
+            )
+            for reply in self._replies("Listing", self.vendor.listing()):
+                symbols |= {standard(symbol) for symbol in reply.filter(~ended.fill_null(False))["symbol"]}
+        return tables, symbols
+
+    def _periods(self, stored: MarketData, symbols: Iterable[str]) -> dict[str, date]:
+        """After which day each stock's statements are wanted. Growth and surprise need two years before the start."""
+        latest = {}
+        if self.through and stored.fundamentals is not None:
+            known = set(stored.bars["symbol"].unique())
+            newest = dict(stored.fundamentals.group_by("symbol").agg(pl.col("period").max()).rows())
+            latest = {symbol: max(newest.get(symbol, date.min), self.through - OVERDUE) for symbol in known}
+        return {symbol: latest.get(symbol, self.start - EARLIER_STATEMENTS) for symbol in symbols}
+
+    def _given_members(self, universe: str) -> tuple[list[Table], set[str]]:
         path = Path(universe)
         words = read_text(path).replace(",", " ").split() if path.is_absolute() else universe.split(",")
         if "start" not in map(str.lower, words[:10]):
@@ -160,7 +199,12 @@ class _Download:
         )
 
     def _ask(self, title: str, requests: Iterable[Request]) -> list[Table]:
-        """Each reply is put on disk as it comes, and read like a vendor's file."""
+        """The replies, read like a vendor's files."""
+        replies = self._replies(title, requests)
+        return read_sheets([Sheet(self.vendor.name, [""], reply.columns, reply.lazy()) for reply in replies], Options())
+
+    def _replies(self, title: str, requests: Iterable[Request]) -> list[pl.DataFrame]:
+        """Each is put on disk as it comes. Those with the same columns are joined."""
         wanted = {f"{quote(request.key)}.parquet": request for request in requests}
         for request in self.track(
             title, [request for name, request in wanted.items() if not (self.spool / name).exists()]
@@ -173,8 +217,7 @@ class _Download:
         for name in wanted:
             if (reply := pl.read_parquet(self.spool / name, glob=False)).height:
                 alike.setdefault(tuple(reply.columns), []).append(reply)
-        sheets = [Sheet(self.vendor.name, [""], list(names), pl.concat(parts).lazy()) for names, parts in alike.items()]
-        return read_sheets(sheets, Options())
+        return [pl.concat(parts) for parts in alike.values()]
 
     def _check(self, bars: list[Table], firsts: dict[str, date]) -> tuple[list[Note], bool]:
         """A vendor lacks a stock here and there. Many, or a last day with far fewer bars, is a failure.

@@ -10,10 +10,10 @@ import polars as pl
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt
 
 from resgat.core.errors import InputError, needing
+from resgat.data.symbols import INDICES
 
 T = TypeVar("T")
 ATTEMPTS, DEADLINE_SECONDS = 4, 60.0
-INDICES = {"csi500": "000905.SH", "csi300": "000300.SH", "sse50": "000016.SH", "csi1000": "000852.SH"}
 SIZES = {"csi500": 500, "csi300": 300, "sse50": 50, "csi1000": 1000}
 
 
@@ -58,6 +58,14 @@ class Source:
         raise NotImplementedError
 
     def industries(self, first: date, last: date) -> Iterator[Request]:
+        return iter(())
+
+    def listing(self) -> Iterator[Request]:
+        """Every stock that was ever listed, as `symbol` and the `end` of its listing, if it has ended."""
+        raise InputError(f"{self.name} has no list of the whole market. Give symbols, or a file of members.")
+
+    def statements(self, periods: Mapping[str, date], last: date) -> Iterator[Request]:
+        """`periods` has the day after which each stock's periods are wanted."""
         return iter(())
 
     def bars(self, firsts: Mapping[str, date], last: date) -> Iterator[Request]:

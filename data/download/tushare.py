@@ -10,10 +10,13 @@ import polars as pl
 from resgat.core.errors import InputError
 from resgat.data.calendars import calendar_of
 from resgat.data.download import source
-from resgat.data.download.source import INDICES, SIZES, FetchError, Request, Source, Unreliable
+from resgat.data.download.source import SIZES, FetchError, Request, Source, Unreliable
+from resgat.data.symbols import INDICES
 
 BARS = "ts_code,trade_date,open,high,low,close,pre_close,vol,amount"
 CAPS = "ts_code,trade_date,total_mv,circ_mv"
+STATEMENT_KEYS = "ts_code,ann_date,f_ann_date,end_date,report_type,update_flag"
+STATEMENTS = {"income": "total_revenue,n_income_attr_p", "balancesheet": "total_hldr_eqy_exc_min_int"}
 RATE_LIMITED, RATE_SECONDS = "每分钟最多访问", 61
 MAX_PAGES = 200
 
@@ -39,6 +42,17 @@ class Tushare(Source):
     def industries(self, first: date, last: date) -> Iterator[Request]:
         yield Request("names", self._names)
         yield Request("industries", partial(self._industries, last))
+
+    def listing(self) -> Iterator[Request]:
+        for status in "LDP":  # Listed, delisted and paused.
+            yield Request(f"listing-{status}", partial(self._listing, status))
+
+    def statements(self, periods: Mapping[str, date], last: date) -> Iterator[Request]:
+        """By the dates of announcement, which brings the restatements of earlier periods too."""
+        for symbol, after in periods.items():
+            for api, items in STATEMENTS.items():
+                query = partial(self._table, api, f"{STATEMENT_KEYS},{items}", ts_code=symbol, **_span(after, last))
+                yield Request(f"{api}-{symbol}-{after}", query)
 
     def bars(self, firsts: Mapping[str, date], last: date) -> Iterator[Request]:
         """One call serves a stock's history, or the whole market's day. The few latest days go the second way."""
@@ -67,6 +81,10 @@ class Tushare(Source):
         if lists.is_empty() or (lists["trade_date"].unique_counts() < 0.98 * SIZES[universe]).any():
             raise FetchError(f"tushare's lists of the members of {universe} are incomplete. Try a later --start.")
         return lists
+
+    def _listing(self, status: str) -> pl.DataFrame:
+        stocks = self._table("stock_basic", "ts_code,delist_date", list_status=status)
+        return stocks.select(symbol="ts_code", end="delist_date")
 
     def _names(self) -> pl.DataFrame:
         """Dated names, which tell when a stock was ST."""

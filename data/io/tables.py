@@ -97,7 +97,9 @@ def wrong_rows(table: pl.DataFrame, wrong: pl.Expr, source: str, problem: str) -
         return None
     rows = table.filter(wrong)
     first = rows.row(0, named=True)
-    place = " ".join(str(first[key]) for key in ("symbol", "date", "datetime", "start") if first.get(key) is not None)
+    place = " ".join(
+        str(first[key]) for key in ("symbol", "date", "datetime", "start", "period") if first.get(key) is not None
+    )
     count = f" and {rows.height - 1:,} more rows" if rows.height > 1 else ""
     return f"{first.get('_source') or source}, {place or 'a row'}{count}: {problem}"
 

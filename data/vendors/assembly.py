@@ -16,16 +16,19 @@ from resgat.core.notes import Note, added_up
 from resgat.core.threads import in_threads
 from resgat.data.io.tables import distinct, one_row_each, refuse_rows
 from resgat.data.markets import A_SHARE, is_a_share
-from resgat.data.schema import BAR_COLUMNS, KEYS, LEVELS, MEMBER_COLUMNS, PRICES, REQUIRED, MarketData
+from resgat.data.schema import BAR_COLUMNS, KEYS, LEVELS, PRICES, REQUIRED, STATEMENT_KEYS, MarketData
 from resgat.data.store import ROW_GROUP
 from resgat.data.symbols import spelt_as
-from resgat.data.validation import check_benchmark, check_members
+from resgat.data.universes import MEMBERS
+from resgat.data.validation import BY_PERIOD, check_benchmark, dated_by_period
 from resgat.data.vendors import side_tables as side_tables
 from resgat.data.vendors.files import Options, Table, files_under, read_files
 from resgat.data.vendors.layouts import COLUMNS, PLAIN
+from resgat.data.vendors.lists import with_list
 from resgat.data.vendors.merging import merge_whole
 from resgat.data.vendors.prices import as_traded, by_stock, split_indices
 from resgat.data.vendors.qlib import is_qlib, read_qlib
+from resgat.data.vendors.statements import merge_statements
 from resgat.data.vendors.updating import FACTORS, with_stored
 
 INDEX_JUMP = 0.1
@@ -54,7 +57,7 @@ def assemble(tables: list[Table], stored: MarketData, options: Options) -> Marke
         kinds[_kind(table)].append(table)
     notes: list[Note] = []
     old = stored.bars if stored.bars.height else None
-    facts, extras = _facts(kinds["facts"], [old, *(table.rows for table in kinds["bars"])])
+    facts, new_extras = _facts(kinds["facts"], [old, *(table.rows for table in kinds["bars"])])
     halts = [table.rows.filter(volume=0).select(*KEYS) for table in kinds["bars"] if old is not None]
     new, indices = _bars(kinds.pop("bars", []), facts, notes)
     bars = with_stored(old, new, facts, halts, notes)
@@ -63,26 +66,26 @@ def assemble(tables: list[Table], stored: MarketData, options: Options) -> Marke
     if len(markets := {is_a_share(symbol): symbol for symbol in symbols if re.search(rf"{A_SHARE}|^\D+$", symbol)}) > 1:
         raise InputError(f"{markets[True]} and {markets[False]} are of two markets. Keep each in a folder of its own.")
 
-    def joined(kind: str) -> pl.DataFrame | None:
-        if not kinds[kind]:
-            return None
+    def joined(tables: list[Table]) -> pl.DataFrame:
         rows = pl.concat(
-            [table.rows.with_columns(pl.col("_source").cast(pl.String)) for table in kinds[kind]], how="diagonal"
+            [table.rows.with_columns(pl.col("_source").cast(pl.String)) for table in tables], how="diagonal"
         )
         return rows.with_columns(spelt_as(rows["symbol"], symbols))
 
-    memberships, lists, labels = joined("memberships"), joined("lists"), joined("industries")
-    result = replace(
-        stored,
-        bars=stored.bars if bars is None else bars,
-        extras=reduce(side_tables.with_extras, extras, stored.extras),
-        notes=notes,
-    )
-    if memberships is not None:
-        memberships = check_members(memberships.select(*MEMBER_COLUMNS), memberships["_source"][0])
-        result = replace(result, members=side_tables.merge_members(result.members, memberships))
-    if lists is not None:
-        result = _with_lists(result, lists, options)
+    lists, labels = (joined(kinds[kind]) if kinds[kind] else None for kind in ("lists", "industries"))
+    extras = reduce(side_tables.with_extras, new_extras, stored.extras)
+    result = replace(stored, bars=stored.bars if bars is None else bars, extras=extras, notes=notes)
+    if kinds["statements"]:
+        statements = joined(kinds["statements"]).drop("_source")
+        result = replace(result, fundamentals=merge_statements(stored.fundamentals, [statements]))
+    by_universe = defaultdict(list)
+    for kind in ("memberships", "lists"):
+        for table in kinds[kind]:
+            by_universe[kind, table.universe or options.as_universe or MEMBERS].append(table)
+    if options.as_universe and not by_universe:
+        raise InputError(f"--as {options.as_universe}: the files hold no list of members or weights.")
+    for (_, name), group in by_universe.items():
+        result = with_list(result, name, joined(group), options.universe)
     if labels is not None:
         result = _with_labels(result, labels)
     if result.bars.height and result.industries is not None and (new is not None or labels is not None):
@@ -94,6 +97,8 @@ def assemble(tables: list[Table], stored: MarketData, options: Options) -> Marke
 def _kind(table: Table) -> str:
     rows = table.rows
     given, source = set(rows.columns), rows["_source"][0]
+    if {*STATEMENT_KEYS} <= given:
+        return "statements"
     listing = {"start", "end"} <= given or given <= {*KEYS, "name", "index", "_source"}
     if listing and table.unknown and not (table.layout is PLAIN and {"start", "end"} <= given):
         raise InputError(
@@ -138,6 +143,8 @@ def _facts(tables: list[Table], bars: list[pl.DataFrame | None]) -> tuple[list[p
         names = [name for name in rows.columns if name[0] != "_" and (name in FACTS or name not in COLUMNS)]
         facts.append(rows.select(*KEYS, *(name for name in names if name in ours)))
         extras.append(rows.select(*KEYS, *(name for name in names if name not in ours)))
+        if early := dated_by_period(rows.select(*KEYS, *(name for name in names if name not in FACTS))):
+            raise InputError(f"{rows['_source'][0]}, column '{early[0]}': {BY_PERIOD}")
     return [rows for rows in facts if rows.width > len(KEYS)], [rows for rows in extras if rows.width > len(KEYS)]
 
 
@@ -160,7 +167,7 @@ def _bars(
     alike.clear()
 
     def convert(n: int) -> tuple[pl.DataFrame, pl.DataFrame]:
-        (layout, rows, _), jobs[n] = jobs[n], None
+        layout, rows, jobs[n] = jobs[n].layout, jobs[n].rows, None
         stocks, indices = split_indices(by_stock(reduce(side_tables.with_facts, facts, rows)))
         return as_traded(stocks, layout, notes), indices
 
@@ -204,19 +211,6 @@ def _by_date(parts: list[pl.DataFrame]) -> pl.DataFrame:
         return pl.concat([whole.gather(order[row : row + ROW_GROUP]) for row in range(0, len(order), ROW_GROUP)])
 
     return pl.DataFrame(in_threads(reordered, list(columns)))
-
-
-def _with_lists(held: MarketData, lists: pl.DataFrame, options: Options) -> MarketData:
-    if "index" in lists.columns:
-        lists = side_tables.one_index(lists, "index", options.universe, "--universe")
-    lists = one_row_each(lists.drop("index", strict=False), [*KEYS], "")
-    members = side_tables.merge_members(held.members, side_tables.memberships_of(lists), lists["date"].max())
-    if "index_weight" not in lists.columns:
-        return replace(held, members=members)
-    weights = lists.select(*KEYS, pl.col("index_weight") / pl.col("index_weight").sum().over("date"))
-    everyone = lists.select(pl.col("date").unique()).join(members.select(pl.col("symbol").unique()), how="cross")
-    weights = everyone.join(weights, on=[*KEYS], how="left").fill_null(0.0)  # Or a leaver's would stand for ever.
-    return replace(held, members=members, extras=side_tables.with_extras(held.extras, weights))
 
 
 def _with_labels(held: MarketData, labels: pl.DataFrame) -> MarketData:

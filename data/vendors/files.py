@@ -17,10 +17,13 @@ from resgat.core.threads import in_threads
 from resgat.data.io.cells import Unreadable, to_dates, to_truth
 from resgat.data.io.sheets import Sheet, cells, column_name, open_sheets, plain_cells
 from resgat.data.io.tables import Schema, conform, distinct, refuse_repeats, refuse_rows
+from resgat.data.schema import KEYS, UNIVERSES
 from resgat.data.symbols import spellings, symbol_in
+from resgat.data.universes import ALL, STORED_WEIGHT
 from resgat.data.vendors import layouts
-from resgat.data.vendors.layouts import COLUMNS, KNOWN, TDX_HEADER, Layout
+from resgat.data.vendors.layouts import COLUMNS, KNOWN, STATEMENTS, TDX_HEADER, Layout
 from resgat.data.vendors.prices import BY_CASH, INDEX_LEVEL
+from resgat.data.vendors.statements import is_announced, read_announced
 
 SUFFIXES = {".csv", ".txt", ".tsv", ".xlsx", ".xls", ".xlsm", ".parquet", ".pq"}
 BATCH_FILES = 100
@@ -40,6 +43,8 @@ class Options:
     """Which list of members, where the files hold several."""
     benchmark: str | None = None
     """Which index, where the files hold several."""
+    as_universe: str | None = None
+    """The universe that lists go into."""
 
     def __post_init__(self) -> None:
         for ours, theirs in self.columns.items():
@@ -47,6 +52,8 @@ class Options:
                 raise InputError(f"'{ours}' is not a column of ours. {suggest(ours, OWN_NAMES)}")
             if not re.fullmatch(r"[^*]+(\*\s*[1-9]\d*(e\d)?|\*\s*0?\.0*[1-9]\d*)?", theirs):
                 raise InputError(f"Write the mapping of {ours} as THEIRS or THEIRS*100, not '{theirs}'.")
+        if self.as_universe is not None and not re.fullmatch(rf"(?!{ALL}$)\w[\w-]{{0,60}}", self.as_universe):
+            raise InputError(f"A universe cannot be named '{self.as_universe}'. Use letters and digits, as in csi300.")
         if self.date_order not in (None, "dmy", "mdy"):
             raise InputError(f"The date order is dmy or mdy, not '{self.date_order}'.")
 
@@ -58,6 +65,8 @@ class Table(NamedTuple):
     rows: pl.DataFrame
     unknown: Sequence[str] = ()
     """Columns of text that mean nothing to us."""
+    universe: str | None = None
+    """For a list: the universe that it is of, if its origin tells."""
 
 
 class _Plan(NamedTuple):
@@ -96,14 +105,20 @@ def read_files(files: Sequence[Path], options: Options, notes: list[Note]) -> li
 
 def read_sheets(sheets: Sequence[Sheet], options: Options) -> list[Table]:
     alike = defaultdict(list)
-    for sheet in chain.from_iterable(map(_by_ticker, sheets)):
-        alike[_header(sheet), sheet.separator].append(sheet)
     tables = []
-    for (header, _), group in alike.items():
+    for sheet in chain.from_iterable(map(_by_ticker, sheets)):
+        if is_announced(sheet.header):
+            tables.append(Table(STATEMENTS, read_announced(sheet).with_columns(_source=pl.lit(sheet.source))))
+        else:
+            place = Path(sheet.source)
+            alike[_header(sheet), sheet.separator, place.stem if place.parent.name == UNIVERSES else None].append(sheet)
+    for (header, _, universe), group in alike.items():
         group = [replace(sheet, header=sheet.header or list(header)) for sheet in group]
         plan = _plan(header, group[0].source, options)
         rows = _finish(*_typed(group, plan, options), group, plan)
-        tables.append(Table(plan.layout, rows, [name for name in plan.names.values() if name not in rows.columns]))
+        tables.append(
+            Table(plan.layout, rows, [name for name in plan.names.values() if name not in rows.columns], universe)
+        )
     return tables
 
 
@@ -174,6 +189,8 @@ def _plan(header: Sequence[str], source: str, options: Options) -> _Plan:
         if ours and not ours.startswith(("unnamed:", "__index")):
             ours_by_place[n] = ours
     given = set(ours_by_place.values())
+    if "weight" in given and given <= {*KEYS, "weight", "name", "index"}:
+        ours_by_place = {n: STORED_WEIGHT if ours == "weight" else ours for n, ours in ours_by_place.items()}
     if "date" not in given and "close" in given:
         ours_by_place |= dict.fromkeys(
             [n for n, name in enumerate(names) if re.match(r"$|unnamed:|__index", name)][:1], "date"

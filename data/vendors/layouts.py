@@ -8,7 +8,7 @@ import polars as pl
 
 from resgat.data.io.sheets import column_name
 from resgat.data.io.tables import Schema
-from resgat.data.schema import BAR_COLUMNS, MEMBER_COLUMNS
+from resgat.data.schema import ANNOUNCED_NAMES, BAR_COLUMNS, MEMBER_COLUMNS
 
 # Besides ours: columns from which ours are worked out, and those of companion tables.
 COLUMNS: Schema = {
@@ -20,7 +20,8 @@ COLUMNS: Schema = {
 }
 NAMES = {
     "date": "trade_date 日期 交易日期 时间 trddt time datetime day tradingdate updatedate dividoperatedate",
-    "symbol": "ts_code con_code code ticker 股票代码 证券代码 代码 成分券代码 stkcd order_book_id instrument wind代码",
+    "symbol": "ts_code con_code code ticker 股票代码 证券代码 代码 成分券代码 stkcd order_book_id instrument wind代码 "
+    "s_info_windcode wind_code",
     "name": "名称 股票名称 证券名称 证券简称 股票简称 简称 code_name",
     "open": "开盘 开盘价 今开 opnprc",
     "high": "最高 最高价 hiprc",
@@ -89,10 +90,12 @@ LAYOUTS = [
     Layout("Stooq", "per openint", {"time": ""}, chinese=False, adjusts="volume too"),
     Layout("Yahoo", "adj_close | adjclose", chinese=False, adjusts="volume too"),
 ]
+STATEMENTS = Layout("statements", "")
 # Tables that only the place of the symbol tells apart. All come adjusted for splits.
 UNNAMED = Layout("Yahoo or Stooq", "", chinese=False, adjusts="volume too")
 KAGGLE = Layout("Kaggle", "", {"name": "symbol"}, chinese=False, adjusts="volume too")
-KNOWN = frozenset([*COLUMNS, *ALIASES, *UNUSED, "weight"])
+PERIOD_NAMES = ["period", "end_date", "report_period", "statdate", "period_end", "report_date", "报告期", "报告日期"]
+KNOWN = frozenset([*COLUMNS, *ALIASES, *UNUSED, *PERIOD_NAMES, *ANNOUNCED_NAMES, "weight"])
 
 
 def split_unit(cell: str) -> tuple[str, float | None]:

@@ -2,25 +2,14 @@
 
 from datetime import date, timedelta
 
-import numpy as np
 import polars as pl
 
 from resgat.core.errors import InputError, suggest
 from resgat.core.notes import Note
-from resgat.data.schema import KEYS, LEVELS, MEMBER_COLUMNS
+from resgat.data.schema import KEYS, LEVELS
 from resgat.data.symbols import standard
 
 LABELS = [*LEVELS, "name"]
-
-
-def memberships_of(snapshots: pl.DataFrame) -> pl.DataFrame:
-    """From `date, symbol` lists to `symbol, start, end`. A list holds from its date until the next."""
-    dates, symbols = snapshots["date"].unique().sort(), snapshots["symbol"].unique().sort()
-    member = np.zeros((len(symbols), len(dates) + 2), np.int8)
-    member[symbols.search_sorted(snapshots["symbol"]), dates.search_sorted(snapshots["date"]) + 1] = 1
-    (stocks, joins), (_, leaves) = np.nonzero(np.diff(member) == 1), np.nonzero(np.diff(member) == -1)
-    ends = (dates - timedelta(1)).extend_constant(None, 1)
-    return pl.DataFrame({"symbol": symbols[stocks], "start": dates[joins], "end": ends[leaves]}, MEMBER_COLUMNS)
 
 
 def merge_members(old: pl.DataFrame | None, new: pl.DataFrame, through: object = None) -> pl.DataFrame:

@@ -11,21 +11,24 @@ from resgat.backtest.attribution import Attribution, annual_by_kind
 from resgat.backtest.benchmarks import index_nav, index_returns, universe_returns
 from resgat.backtest.deciles import DECILES, deciles, spread
 from resgat.backtest.portfolio import Portfolio
+from resgat.data.panel import Panel
 from resgat.factors.statistics import daily_ic, ic_figures
 from resgat.factors.study import Holding, rank_ic_decay
 from resgat.models.explain.tables import Arrays, Explanation
+from resgat.models.scored import Scored
 from resgat.pipeline.backtest.portfolios import Allocations
 from resgat.pipeline.backtest.reinforcement import record_reinforcement
 from resgat.pipeline.backtest.results import Results
-from resgat.pipeline.cache import code_key, key_of
+from resgat.pipeline.cache import array_key, code_key, key_of
 from resgat.pipeline.progress import stage, track
 
 EXPLAINING_MODULE = "resgat.models.explain.tables"
 
 
 class Evaluation:
-    def __init__(self, allocations: Allocations) -> None:
-        self.allocations = allocations
+    def __init__(self, allocations: Allocations, research: Panel, whole: Scored) -> None:
+        """The exchange has only the stocks that are traded. `whole` has the scores over all those of `research`."""
+        self.allocations, self.research, self.whole = allocations, research, whole
         self.exchange, self.scored, self.config = allocations.exchange, allocations.scored, allocations.config
         self.universe = universe_returns(self.exchange)
         self.periods = statistics.periods_a_year(self.exchange.dates)
@@ -124,9 +127,7 @@ class Evaluation:
             self.results.add("exposures", exposures, portfolio=name)
             self.results.metrics["portfolios"][name]["attribution"] = annual_by_kind(exposures, self.periods)
         if self.scored.fitted and self.config.report.explain_days:
-            explanation = Explanation(
-                self.exchange.panel, self.scored, self.config.report.explain_days, self._remembered
-            )
+            explanation = Explanation(self.research, self.whole, self.config.report.explain_days, self._remembered)
             held = explanation.holdings(model, self.exchange.days[acted_on], positions["symbol"].to_list())
             for table, rows in (*explanation.models(), *held):
                 self.results.add(table, rows)
@@ -152,7 +153,7 @@ class Evaluation:
         return pl.DataFrame({"date": self.exchange.dates} | columns, nan_to_null=True)
 
     def _remembered(self, stage: str, inputs: object, measure: Callable[[], Arrays]) -> Arrays:
-        key = key_of(inputs, code_key(EXPLAINING_MODULE))
+        key = key_of(inputs, array_key(self.exchange.quotes.member), code_key(EXPLAINING_MODULE))
         entry = self.allocations.cache.entry(stage, key, lambda folder: np.savez(folder / "arrays.npz", **measure()))
         with np.load(entry / "arrays.npz") as arrays:
             return dict(arrays)

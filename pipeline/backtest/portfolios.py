@@ -31,7 +31,15 @@ class Allocated(NamedTuple):
 class Allocations:
     def __init__(self, exchange: Exchange, scored: Scored, data_key: str, config: Config, cache: Cache) -> None:
         self.exchange, self.scored, self.config, self.cache = exchange, scored, config, cache
-        self.key = key_of(data_key, repr(exchange.days), config.trading, config.costs)
+        panel = exchange.panel
+        mandate = panel.member, panel.buyable, panel.barred, panel.benchmark_weights, panel.known_weights
+        self.key = key_of(
+            data_key,
+            [array_key(each) for each in mandate if each is not None],
+            repr(exchange.days),
+            config.trading,
+            config.costs,
+        )
         self.known: dict[tuple[str, str, int], Allocated] = {}
 
     def of(self, model: str, name: str, run: int = 0) -> Allocated:

@@ -7,11 +7,13 @@ from functools import partial
 from pathlib import Path
 from uuid import uuid4
 
+import numpy as np
 import polars as pl
 
 from resgat.backtest.exchange import market_for, open_exchange
 from resgat.backtest.portfolio import Portfolio
 from resgat.core.errors import InputError
+from resgat.data.universes import ALL
 from resgat.factors.features import formula_texts
 from resgat.models.catalogue import MODULES
 from resgat.models.scored import Scored
@@ -25,7 +27,7 @@ from resgat.pipeline.config.loading import Source, load_config
 from resgat.pipeline.config.schema import NO_MODEL, Config
 from resgat.pipeline.engine.scorer import Scorer
 from resgat.pipeline.engine.training import OwnModels, Training
-from resgat.pipeline.inputs import data_key, describe, load_panel, trading_notes
+from resgat.pipeline.inputs import data_key, describe, load_panels, require_benchmark, trading_notes
 from resgat.pipeline.progress import say, stage
 from resgat.pipeline.run_folder import Deferred, Run, check_folder, new_folder, staging, write_folder
 from resgat.reports.backtest.derived import derived_tables
@@ -93,7 +95,11 @@ def write_report(folder: Path) -> None:
 def _run_key(config: Config, data_key: str, own: OwnModels) -> str:
     if own:  # Nothing tells whether a user's model has changed, so a run with one is never found again.
         return uuid4().hex
-    files = [file_key(file) for file in (config.scores, config.network.edges, *ASSETS) if file and file.is_file()]
+    files = [
+        file_key(file)
+        for file in (config.scores, config.network.edges, config.universe.exclude, *ASSETS)
+        if file and file.is_file()
+    ]
     return key_of(data_key, config, formula_texts(config.factors), files, code_key(__name__, *MODULES))
 
 
@@ -110,7 +116,8 @@ def _write(config: Config, results: Results, tables: dict[str, pl.DataFrame], ma
 
 def _evaluate(config: Config, key: str, cache: Cache, own: OwnModels) -> tuple[Results, Manifest]:
     with stage("Data"):
-        panel = load_panel(config)
+        panels = load_panels(config)
+    panel = panels.trading
     market = market_for(panel, config.trading)
     if not market.shorts and (shorting := [name for name in config.allocators if config.section(name).shorts]):
         raise InputError(f"The market '{market.name}' allows no short positions, which '{shorting[0]}' is set to take.")
@@ -122,21 +129,30 @@ def _evaluate(config: Config, key: str, cache: Cache, own: OwnModels) -> tuple[R
     elif config.models == [NO_MODEL]:
         scored = no_scores(panel, config)
     else:
-        with closing(Training(panel, lambda: key, config, cache, own)) as training:
+        with closing(Training(panels, lambda: key, config, cache, own)) as training:
             scored = _model_scores(training)
-    exchange = open_exchange(panel, scored.days, config.trading, config.costs)
+    require_benchmark(panel, scored.days)
+    assert panel.benchmark_weights is not None
+    stocks = np.flatnonzero(panel.member.any(axis=0) | panel.benchmark_weights.any(axis=0))  # No other can matter.
+    exchange = open_exchange(panel.only(stocks), scored.days, config.trading, config.costs)
     notes = scored.notes + trading_notes(exchange)
     for note in notes:
         say(note)
 
-    results = Evaluation(Allocations(exchange, scored, key, config, cache)).run()
+    results = Evaluation(Allocations(exchange, scored.only(stocks), key, config, cache), panels.research, scored).run()
     facts: Manifest = {"kind": BACKTEST, "market": market.name, "index": panel.index, "factors": scored.factors}
+    facts |= {"benchmark": panel.benchmark_name, "weighting": panel.weighting}
+    facts |= {"trained_on": config.universe.train or list(panel.universes) or [ALL]}
     return results, facts | describe(panel, config, panel.notes + notes)
 
 
 def _model_scores(training: Training) -> Scored:
     config, panel = training.config, training.panel
-    scorer, days = Scorer(config, training.own), scored_days(panel.dates, panel.first_day, config.split)
+    scorer, days = (
+        Scorer(config, training.own),
+        scored_days(panel.dates, panel.first_day, config.split, training.trading.first_day),
+    )
+    require_benchmark(training.trading, days)
     trials = scorer.begin(training, days.start, panel.dates[days.start + 1].item())
     scored = scorer.advance(training, days)
     wanted = max(config.section(name).earlier_days for name in config.allocators)

@@ -15,7 +15,7 @@ from resgat.pipeline.config.schema import Config
 from resgat.pipeline.config.writing import as_toml
 
 PRESETS = {file.stem: file for file in sorted((Path(__file__).parent / "presets").glob("*.toml"))}
-PATH_KEYS = ["data", "scores", "cache", "network.edges"]
+PATH_KEYS = ["data", "scores", "cache", "network.edges", "universe.exclude"]
 
 Source = str | Path | Mapping[str, Any] | Settings | None
 S = TypeVar("S", bound=Settings)

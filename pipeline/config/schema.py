@@ -11,6 +11,7 @@ from resgat.backtest.deciles import DECILES
 from resgat.backtest.settings import CostSettings, TradingSettings
 from resgat.core.errors import suggest
 from resgat.core.settings import Settings
+from resgat.data.mandate import UniverseSettings
 from resgat.data.simulation.daily import SimulationSettings
 from resgat.factors.features import FactorSettings
 from resgat.factors.preprocessing import Drop, Fill, Normalise, Step, Winsorise
@@ -59,6 +60,7 @@ class BaseConfig(Settings):
     """A job that is expected to need more is refused. Unset: the machine's memory."""
 
     simulation: SimulationSettings = SimulationSettings()
+    universe: UniverseSettings = UniverseSettings()
     factors: FactorSettings = FactorSettings()
     preprocess: list[Step] = [Drop(), Winsorise(), Fill(), Normalise()]
     """Steps in order: drop, fill, winsorise, neutralise, normalise. docs/factors.md has their options."""

@@ -39,13 +39,13 @@ class Engine:
     def begin(self, training: Training, first_score: int, first_fill: date) -> None:
         self.scorer.begin(training, first_score, first_fill)
         earlier = self.scorer.earlier_scores(training, first_score, self.trader.settings.earlier_days)
-        self.trader.study(training.panel, first_score, earlier[self.model])
+        self.trader.study(training.trading, first_score, earlier[self.model])
 
     def advance(self, training: Training, days: range, skipped: Collection[int], watch: Watch) -> Advanced:
         """No day that is `skipped` is rebalanced on."""
         scored, config = self.scorer.advance(training, days, watch), self.config
         scores = scored.scores[self.model]
         first = days.start - 1 if self.state.trader.own.closes else days.start
-        exchange = open_exchange(training.panel, range(first, days.stop), config.trading, config.costs)
+        exchange = open_exchange(training.trading, range(first, days.stop), config.trading, config.costs)
         targets = self.trader.advance(exchange, np.where(np.isin(days, list(skipped))[:, None], np.nan, scores))
         return Advanced(days, scores, targets, [fold.test.start for fold in scored.folds])

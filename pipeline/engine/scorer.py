@@ -65,14 +65,20 @@ class Scorer:
         settings = {name: self._settings(name) for name in self.shipped}
         parts = [self._continue_fold(training, continued, watch)] if continued else []
         returns = ic_returns(panel, config.resolved_label)
-        scored = Scored(days, returns[days.start : days.stop], folds=folds, factors=len(training.factors))
+        tradable = training.trading.member[days.start : days.stop]
+        scored = Scored(
+            days,
+            np.where(tradable, returns[days.start : days.stop], np.nan),
+            folds=folds,
+            factors=len(training.factors),
+        )
         if folds:
             fresh, scored.saved = training.walk("Models", folds, settings, state.models)
             parts.append(fresh)
             state.fold, state.fold_start = max(spans), panel.dates[folds[-1].test.start].item()
             state.models = {name: entries[-1] / "model" for name, entries in scored.saved.items()}
         scores = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        scored.scores, scored.ensemble_weights = self._with_ensemble(self.ensemble, scores, returns, days)
+        scored.scores, scored.ensemble_weights = self._with_ensemble(self.ensemble, scores, returns, tradable, days)
 
         def fitted(name: str, number: int) -> Predictor:
             if name in self.own:
@@ -93,7 +99,7 @@ class Scorer:
         untuned = {name: find_model(name).settings(config) for name in self.shipped}
         scores = training.walk("Earlier models", [training.fold(span) for span in spans], untuned)[0]
         returns, days = ic_returns(panel, config.resolved_label), range(spans[0].start, first_score)
-        return self._with_ensemble(self._new_ensemble(), scores, returns, days)[0]
+        return self._with_ensemble(self._new_ensemble(), scores, returns, training.trading.member[days], days)[0]
 
     def _continue_fold(self, training: Training, days: range, watch: Watch | None) -> dict[str, np.ndarray]:
         """Further days of the fold that is fitted already. Only their own factors are computed."""
@@ -113,9 +119,10 @@ class Scorer:
         return scores
 
     def _with_ensemble(
-        self, ensemble: Ensemble, scores: dict[str, np.ndarray], returns: np.ndarray, days: range
+        self, ensemble: Ensemble, scores: dict[str, np.ndarray], returns: np.ndarray, tradable: np.ndarray, days: range
     ) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
-        """The scores of all the listed models, and the weights of the ensemble's members."""
+        """The scores of all the listed models for the stocks that may be held, and the ensemble's weights."""
+        scores = {name: np.where(tradable, values, np.nan) for name, values in scores.items()}
         members, weights = self.config.members, {}
         if ENSEMBLE in self.config.models:
             scores[ENSEMBLE], by_day = ensemble.advance([scores[name] for name in members], returns, days)

@@ -13,14 +13,14 @@ from threadpoolctl import threadpool_limits
 from resgat.core.errors import InputError
 from resgat.core.settings import Settings
 from resgat.core.threads import each_in_threads
-from resgat.data.panel import Panel
-from resgat.factors.features import formula_texts, parse_factors
+from resgat.data.mandate import Panels
+from resgat.factors.features import formula_texts, panel_factors
 from resgat.factors.stored import open_features, write_features
 from resgat.models.catalogue import find_model
 from resgat.models.labels import training_labels
 from resgat.models.samples import Dataset, Predictor
 from resgat.models.splits import Fold, fold_for
-from resgat.pipeline.cache import Cache, code_key, file_key, key_of
+from resgat.pipeline.cache import Cache, array_key, code_key, file_key, key_of
 from resgat.pipeline.config.schema import Config
 from resgat.pipeline.engine.fitting import Task, fit_fold
 from resgat.pipeline.progress import stage, track
@@ -51,9 +51,12 @@ class Training:
     `data_key` gives what identifies the panel.
     """
 
-    def __init__(self, panel: Panel, data_key: Callable[[], str], config: Config, cache: Cache, own: OwnModels) -> None:
-        self.panel, self.data_key, self.config, self.cache, self.own = panel, data_key, config, cache, own
-        self.factors = list(parse_factors(config.factors, panel.extras))
+    def __init__(
+        self, panels: Panels, data_key: Callable[[], str], config: Config, cache: Cache, own: OwnModels
+    ) -> None:
+        self.panel, self.trading = panels
+        self.data_key, self.config, self.cache, self.own = data_key, config, cache, own
+        self.factors = list(panel_factors(config.factors, self.panel))
         self.own_fitted: dict[tuple[str, Fold], Predictor] = {}
         self.remote: Callable[[Task, Path], None] | None = None
         self.connection = ExitStack()
@@ -63,8 +66,11 @@ class Training:
 
     @cached_property
     def features_key(self) -> str:
-        config = self.config
-        return key_of(self.data_key(), formula_texts(config.factors), config.preprocess, code_key(FEATURE_MODULE))
+        config, panel = self.config, self.panel
+        stocks = [array_key(mask) for mask in (panel.member, panel.learnt) if mask is not None], panel.first_day
+        return key_of(
+            self.data_key(), stocks, formula_texts(config.factors), config.preprocess, code_key(FEATURE_MODULE)
+        )
 
     @cached_property
     def dataset(self) -> Dataset:

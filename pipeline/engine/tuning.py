@@ -3,6 +3,8 @@
 import json
 from typing import Any
 
+import numpy as np
+
 from resgat.backtest.analysis import annual_excess
 from resgat.backtest.exchange import open_exchange
 from resgat.factors.statistics import daily_ic, known_mean
@@ -22,7 +24,7 @@ def tune(training: Training, name: str, first_score: int) -> list[dict[str, Any]
         return []
     folds = tuning_folds(panel.dates, panel.first_day, first_score, config.label.purge_gap, config.split, config.tuning)
     days = range(folds[0].test.start, folds[-1].test.stop)
-    exchange = open_exchange(panel, days, config.trading, config.costs)
+    exchange = open_exchange(training.trading, days, config.trading, config.costs)
     returns = ic_returns(panel, config.resolved_label)[days]
     rank_ics: list[float] = []
     allocator = config.headline_allocator if config.headline_allocator in config.allocators else config.allocators[0]
@@ -30,7 +32,8 @@ def tune(training: Training, name: str, first_score: int) -> list[dict[str, Any]
 
     def measure(variants: list[dict[str, Any]]) -> list[float]:
         walks = [Walk(name, settings.changed(**variant), folds) for variant in variants]
-        found = [read_scores(entries) for entries in training.entries(f"Tuning {name}", walks)]
+        fitted = training.entries(f"Tuning {name}", walks)
+        found = [np.where(exchange.quotes.member, read_scores(entries), np.nan) for entries in fitted]
         rank_ics.extend(known_mean(daily_ic(scores, returns)[1]) for scores in found)
         return [annual_excess(Trader(config, allocator, len(panel.symbols)).backtest(exchange, s)) for s in found]
 

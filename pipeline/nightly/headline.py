@@ -14,6 +14,7 @@ from resgat.pipeline.inputs import PANEL_MODULES
 
 # What the scores and targets depend on, besides the sections of the models and the allocator in use.
 ALWAYS_USED = {"seed", "models", "allocators", "factors", "preprocess", "label", "split", "tuning", "trading", "costs"}
+ALWAYS_USED |= {"universe"}
 
 
 def headline_only(config: Config) -> Config:

@@ -132,7 +132,7 @@ class _Job:
         )
         record = paper.record(panel.symbols) if paper else Record.opened(len(panel.symbols), config.trading.capital)
         nights = range(panel.day_after(paper.header.last) if paper else len(panel.dates) - 1, len(panel.dates))
-        refused = self._refusals(panel, nights, paper.held if paper else set())
+        refused = self._refusals(resumed.panels.research, nights, paper.held if paper else set())
         (draft := self.draft / "state").mkdir(parents=True)
         with stage("Scores"):
             advanced, nights = resumed.advance(nights, refused, self.calendar.after(session), record, self.draft)

@@ -13,7 +13,7 @@ import polars as pl
 from resgat.allocation.orders import OrderSheet
 from resgat.backtest.benchmarks import universe_weights
 from resgat.backtest.exchange import Exchange
-from resgat.backtest.risk import STYLES, estimate_risk
+from resgat.backtest.risk import estimate_risk, style_names
 from resgat.core.errors import InputError
 from resgat.core.files import atomic_write, put_in_place, scratch_folder
 from resgat.data import calendars
@@ -110,7 +110,7 @@ def _exposures(exchange: Exchange, day: int, targets: np.ndarray) -> pl.DataFram
     stocks = np.flatnonzero((universe > 0) | (targets != 0))
     codes = np.unique(panel.industries[exchange.days[day], stocks]).tolist()
     active = (targets - universe)[stocks] @ estimate_risk(panel, exchange.days[day], stocks).exposures
-    names = pl.Series([*STYLES, *map(panel.group_names.get, codes)], dtype=pl.String)
+    names = pl.Series([*style_names(panel), *map(panel.group_names.get, codes)], dtype=pl.String)
     return pl.DataFrame(
-        {"kind": ["style"] * len(STYLES) + ["industry"] * len(codes), "name": names, "exposure": active}
+        {"kind": ["style"] * len(style_names(panel)) + ["industry"] * len(codes), "name": names, "exposure": active}
     )

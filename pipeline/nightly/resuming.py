@@ -17,7 +17,7 @@ from resgat.pipeline.cache import Cache, key_of
 from resgat.pipeline.config.schema import Config
 from resgat.pipeline.engine.engine import Advanced, Engine, EngineState
 from resgat.pipeline.engine.training import OwnModels, Training
-from resgat.pipeline.inputs import data_key, require_room
+from resgat.pipeline.inputs import data_key, require_benchmark, require_room, with_mandate
 from resgat.pipeline.nightly.monitor import Monitor, MonitorState
 from resgat.pipeline.nightly.state import Record, Saved
 from resgat.pipeline.nightly.window import Window, read_window, window_of
@@ -54,10 +54,11 @@ class Resumed:
         if not self._fits(panel):
             say("The data is not what the state was made from. Setting up again.")
             self.saved = None
-        self.panel = panel
+        self.panels = with_mandate(panel, config)
+        self.panel = self.panels.trading
         self._restore(panel.symbols)
         self.state.window = window
-        self.monitor = Monitor(config, panel, self.state.monitor)
+        self.monitor = Monitor(config, self.panels.research, self.state.monitor)
 
     def advance(
         self, nights: range, skipped: Collection[int], next_session: date, record: Record, scratch: Path
@@ -66,7 +67,7 @@ class Resumed:
         config, panel, engine = self.config, self.panel, self.engine
         # Setting up shares the backtest's cache. A later fold is of no use to anything else.
         cache, earlier = Cache(scratch if self.saved else config.cache), np.empty((0, len(panel.symbols)))
-        with closing(Training(panel, self._data_key, config, cache, self.own)) as training:
+        with closing(Training(self.panels, self._data_key, config, cache, self.own)) as training:
             if self.saved:
                 days = range(panel.day_after(self.saved.header.last), len(panel.dates))
             else:
@@ -75,6 +76,7 @@ class Resumed:
                 record.ic = record.ic.filter("issued")
                 if len(days) < ENOUGH_FOR_A_RANGE:
                     earlier = engine.scorer.earlier_scores(training, days.start, EARLIER_DAYS)[engine.model]
+            require_benchmark(panel, days)
             advanced = engine.advance(training, days, skipped, self.monitor.watch)
         nights = range(max(nights.start, days.start), days.stop)
         self.monitor.profile_nights(nights, max(advanced.trained_on, default=None))
@@ -103,18 +105,19 @@ class Resumed:
         return key_of(data_key(self.config), self.session) if self.cut_short else data_key(self.config)
 
     def _fits(self, panel: Panel) -> bool:
-        """Whether the stocks that were last scored are, by and large, this data's members of that day."""
+        """Whether the stocks that were last scored did, by and large, trade in this data on that day."""
         if not self.saved or panel.dates[-1].item() < self.saved.header.last:
             return True
         scored = {self.saved.symbols[stock] for stock in np.flatnonzero(~np.isnan(self.state.monitor.waiting[-1]))}
-        then = panel.in_universe[panel.day_after(self.saved.header.last) - 1]
-        members = {panel.symbols[stock] for stock in np.flatnonzero(then)}
-        return len(scored & members) >= SAME_STOCKS * len(scored | members)
+        traded = {
+            panel.symbols[stock] for stock in np.flatnonzero(panel.traded[panel.day_after(self.saved.header.last) - 1])
+        }
+        return len(scored & traded) >= SAME_STOCKS * len(scored)
 
     def _test_so_far(self, next_session: date) -> tuple[range, date]:
         """The backtest's days, and its first fill. The next session joins the dates, so that it can be that one."""
         dates, split = np.append(self.panel.dates, np.datetime64(next_session)), self.config.split
         if split.test_start and next_session < split.test_start:
             raise InputError(f"The night of {self.session} is before split.test_start. Give a later --date.")
-        start = scored_days(dates, self.panel.first_day, split).start
+        start = scored_days(dates, self.panels.research.first_day, split, self.panel.first_day).start
         return range(start, len(self.panel.dates)), dates[start + 1].item()

@@ -12,10 +12,11 @@ from resgat.data.panel import Panel, build_panel
 from resgat.data.reading import is_data_folder, read_folder
 from resgat.data.schema import KEYS, MarketData
 from resgat.factors.engine import history_needed
-from resgat.factors.features import parse_factors
+from resgat.factors.features import panel_factors, parse_for
 from resgat.pipeline.config.schema import Config
 
 MARGIN_DAYS = 70
+ORIGIN = ["_base", "_listed_on"]
 
 
 @dataclass
@@ -25,13 +26,15 @@ class Window:
     offset: int = 0
     days: int = 0
     earlier: pl.DataFrame = field(default_factory=pl.DataFrame)
-    """Each stock's last bar before `first`, with `_base`, by which its factor is divided."""
+    """Each stock's last bar before `first`, with the panel's `base` and `listed_on`."""
     seam: pl.DataFrame = field(default_factory=pl.DataFrame)
     """Its first bar since. Restated factors, or an added stock, show there."""
 
 
 def days_needed(config: Config, panel: Panel) -> int:
-    formulas = max(map(history_needed, parse_factors(config.factors, panel.extras).values()))
+    formulas = max(map(history_needed, panel_factors(config.factors, panel).values()))
+    if config.universe.screen:
+        formulas = max(formulas, history_needed(parse_for(panel, "universe.screen", config.universe.screen)))
     network = max(config.network.lookback, config.network.correlation_days)
     others = [risk.WINDOW, config.trading.write_down_days, config.label.purge_gap]
     return MARGIN_DAYS + max(formulas + network, *others, config.section(config.headline_allocator).memory_days)
@@ -40,6 +43,10 @@ def days_needed(config: Config, panel: Panel) -> int:
 def window_of(data: MarketData, panel: Panel, config: Config) -> Window:
     """From the whole history, whenever that has been read."""
     start = len(panel.dates) - days_needed(config, panel)
+    if (benchmark := panel.universes.get(config.universe.benchmark)) and benchmark.weights is not None:
+        # Weights drift from their list's date, so the list that is in force on the first day must lie inside too.
+        in_force = benchmark.weights.filter(pl.col("date") < panel.dates[max(start, 0)].item())["date"]
+        start = min(start, panel.day_after(max(in_force)) - 1) if len(in_force) else start
     if start < 2 or any(step.through_time for step in config.preprocess):
         return Window()
     eve, first = panel.dates[start - 1 : start + 1].tolist()
@@ -48,7 +55,9 @@ def window_of(data: MarketData, panel: Panel, config: Config) -> Window:
     stocks = panel.locate(earlier)[2]
     factor = earlier["adj_factor"].to_numpy() if "adj_factor" in earlier.columns else 1.0
     adjustment, base = panel.adjustment[start - 1, stocks], panel.base[stocks]
-    earlier = earlier.with_columns(_base=np.where(factor / base == adjustment, base, factor / adjustment))
+    earlier = earlier.with_columns(
+        _base=np.where(factor / base == adjustment, base, factor / adjustment), _listed_on=panel.listed_on[stocks]
+    )
     return Window(first, start - 1, len(panel.dates) - start, earlier, _seam(data.bars, first, earlier["symbol"]))
 
 
@@ -58,13 +67,15 @@ def read_window(window: Window, folder: Path, last: date) -> Panel | None:
     if not (first and first < last and (last - first).days <= 3 * window.days and is_data_folder(folder)):
         return None
     data = read_folder(folder, between=(first, last))
-    if data.bars.columns != earlier.drop("_base").columns:
+    if data.bars.columns != earlier.drop(ORIGIN).columns:
         return None
     seam, keys = _seam(data.bars, first, earlier["symbol"]), [*KEYS]
     if not (seam[keys].equals(window.seam[keys]) and np.allclose(seam.drop(keys), window.seam.drop(keys), 1e-9, 0)):
         return None
-    whole = replace(data, bars=pl.concat([earlier.drop("_base"), data.bars]))
-    return build_panel(whole, dict(earlier.select("symbol", "_base").rows()), window.offset)
+    whole = replace(data, bars=pl.concat([earlier.drop(ORIGIN), data.bars]))
+    return build_panel(
+        whole, {symbol: (base, day) for symbol, base, day in earlier["symbol", *ORIGIN].rows()}, window.offset
+    )
 
 
 def _seam(bars: pl.DataFrame, first: date, older: pl.Series) -> pl.DataFrame:

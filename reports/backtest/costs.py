@@ -29,6 +29,7 @@ REASONS = {
     "limit_up": message("limit up"),
     "limit_down": message("limit down"),
     "volume": message("volume cap"),
+    "restricted": message("restriction"),
     "cash": message("lack of cash"),
 }
 

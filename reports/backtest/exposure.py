@@ -28,6 +28,8 @@ STYLES = {
     "volatility": message("Own volatility"),
     "momentum": message("Momentum"),
     "reversal": message("Last month's return"),
+    "value": message("Value"),
+    "growth": message("Growth"),
     "liquidity": message("Share turnover"),
 }
 LISTED_INDUSTRIES, MEAN_DAYS = 32, 20
@@ -44,7 +46,7 @@ def exposure(run: StoredRun) -> Iterator[Block]:
     yield block(
         "note",
         tr(
-            "Each day's returns are regressed on six styles and the industries; stock selection is the rest. "
+            "Each day's returns are regressed on the styles and the industries; stock selection is the rest. "
             "Fills are what trading at the fill price, and not at the close before it, gained or lost."
         ),
     )
@@ -57,7 +59,7 @@ def exposure(run: StoredRun) -> Iterator[Block]:
     yield chart(charts.lines([plot], 1, 1.9), "exposures.parquet")
 
     means = exposure_means(run)
-    styles = {name: rows.filter(kind="style", name=name) for name in STYLES}
+    styles = {name: rows.filter(kind="style", name=name) for name in means.filter(kind="style")["name"]}
     curves = {
         tr(STYLES[name]): (own["date"], own["exposure"].rolling_mean(MEAN_DAYS, min_samples=1))
         for name, own in styles.items()

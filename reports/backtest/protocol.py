@@ -26,14 +26,19 @@ SETTING_VALUES = [message("weekly"), message("monthly"), message("industry"), me
 SETTING_VALUES += [message("fill"), message("winsorise"), message("neutralise"), message("normalise"), message("mean")]
 SETTING_VALUES += [message("median"), message("constant"), message("last"), message("mad"), message("std")]
 SETTING_VALUES += [message("quantile"), message("zscore"), message("minmax"), message("rank")]
+WEIGHTINGS = {
+    "official": message("by their official weights, which drift with prices between lists"),
+    "float_cap": message("weighted by float cap"),
+    "equal": message("equally weighted"),
+}
 LISTED_FOLDS = 8
 
 
 def protocol(run: StoredRun) -> Iterator[Block]:
     rows = {tr("Data"): data(run)} | _signal(run) | _trading(run)
-    rows[tr("Universe")] = tr(
-        "The members' total return without costs, weighted by float cap, or equally where there are no caps."
-    )
+    rows[tr("Universe")] = benchmark(run)
+    if "universe" in run.config:
+        rows[tr("Stocks")] = _stocks(run)
     yield block("section", tr("Protocol"))
     yield table([tr("Stage"), tr("What was done")], rows.items(), prose=True)
     if not run.has("folds"):
@@ -47,6 +52,29 @@ def protocol(run: StoredRun) -> Iterator[Block]:
     yield block("note", tr("The gaps are the purge: every label is complete before the next span begins."))
 
 
+def benchmark(run: StoredRun) -> str:
+    if "weighting" not in run.about:
+        return tr("The members' total return without costs, weighted by float cap, or equally where there are no caps.")
+    return tr(
+        "The universe is the benchmark {name}: the total return of its stocks, {weighted}.",
+        name=run.about["benchmark"],
+        weighted=tr(WEIGHTINGS[run.about["weighting"]]),
+    )
+
+
+def _stocks(run: StoredRun) -> str:
+    settings = run.config["universe"]
+    young = tr("Not bought in their first {n} days.", n=settings["min_listed_days"])
+    return sentences(
+        tr("Learnt from {names}.", names=listed(run.about["trained_on"])) if run.has("folds") else "",
+        tr("Bought from {names}.", names=listed(settings.get("trade", [settings["benchmark"]]))),
+        "" if settings["buy_st"] or run.about["market"] != "cn" else tr("Not bought while ST or delisting."),
+        young if settings["min_listed_days"] else "",
+        tr("Bought only where {formula}.", formula=settings["screen"]) if "screen" in settings else "",
+        tr("Those in {file} are excluded.", file=file_name(settings["exclude"])) if "exclude" in settings else "",
+    )
+
+
 def data(stored: Stored) -> str:
     about = stored.about
     days = _days(about["first_date"], about["last_date"])
@@ -55,7 +83,10 @@ def data(stored: Stored) -> str:
 
 def factors(stored: Stored, count: int) -> str:
     settings = stored.config["factors"]
-    sources = [*settings["sets"], *([tr("your own")] if settings["formulas"] or settings["columns"] else [])]
+    sources = [
+        *(name for name in settings["sets"] if name != "fundamental" or stored.about.get("statements")),
+        *([tr("your own")] if settings["formulas"] or settings["columns"] else []),
+    ]
     credit = tr("Alpha101 is from Kakushadze (2016); WorldQuant retains the rights in it.")
     return sentences(
         tr("{count}, from {sets}.", count=count, sets=listed(sources)), (credit if "alpha101" in sources else "")

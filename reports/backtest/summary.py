@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from resgat.reports.backtest.pairs import model_gap, side
+from resgat.reports.backtest.protocol import benchmark
 from resgat.reports.backtest.reinforcement import verdict
 from resgat.reports.render import charts
 from resgat.reports.render.blocks import Block, block, bullets, cards, chart, figures
@@ -50,10 +51,13 @@ def summary(run: StoredRun) -> Iterator[Block]:
     yield figures("", only("final_nav", "annual_return", "sharpe", "max_drawdown"), rows, marked=run.headline)
     yield block(
         "note",
-        tr(
-            "The headline is named by the config, never picked on results. Excess and IR are over the universe: "
-            "the members' own total return. A price index leaves out dividends, so it is easier to beat. "
-            "Intervals are from a block bootstrap, and need 60 days."
+        sentences(
+            benchmark(run),
+            tr(
+                "Excess and IR are over it. A price index leaves out dividends, so it is easier to beat. The "
+                "headline is named by the config, never picked on results. "
+                "Intervals are from a block bootstrap, and need 60 days."
+            ),
         ),
     )
 

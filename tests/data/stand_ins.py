@@ -6,7 +6,7 @@ import threading
 import time
 import zlib
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import polars as pl
@@ -14,6 +14,11 @@ import polars as pl
 from tests.data import vendor_files as vendors
 
 END = b"<![CDATA[]]>\n"
+STATEMENTS = pl.DataFrame(
+    [(date(2020, 9, 30), date(2020, 10, 28), 30.0), (date(2020, 12, 31), date(2021, 4, 20), 44.0)],
+    ["period", "announced", "profit"],
+    orient="row",
+)
 
 
 @contextmanager
@@ -47,12 +52,29 @@ class Baostock(socketserver.ThreadingTCPServer):
             code, fields, first, last = arguments[:4]
             rows = vendors.baostock(_between(self.bars, first, last)).filter(code=code)
             return rows.select(fields.split(",")), [code, fields, *arguments[2:]]
-        if method == "query_stock_industry":
+        if method == "query_profit_data":
+            code, year, quarter = arguments
+            due = STATEMENTS.filter(
+                pl.col("period").dt.year() == int(year), pl.col("period").dt.quarter() == int(quarter)
+            )
+            rows = due.filter(pl.col("announced") <= self.bars["date"].max()).select(
+                code=pl.lit(code),
+                pubDate="announced",
+                statDate="period",
+                roeAvg=pl.col("profit") / 1000,
+                netProfit="profit",
+            )
+        elif method == "query_stock_basic":
+            codes = vendors.baostock(self.bars)["code"].unique().sort()
+            kind = codes.str.starts_with("sh.000").cast(int) + 1
+            rows = pl.DataFrame({"code": codes, "outDate": "", "type": kind})
+        elif method == "query_stock_industry":
             codes = vendors.baostock(self.bars)["code"].unique().sort()
             rows = pl.DataFrame({"updateDate": arguments[1], "code": codes, "industry": "银行"})
         else:
-            since = max(day for day in self.lists if str(day) <= arguments[0])
-            rows = pl.DataFrame({"updateDate": str(since), "code": [f"sh.{s[:6]}" for s in self.lists[since]]})
+            lists = self.other if method == "query_hs300_stocks" else self.lists
+            since = max(day for day in lists if str(day) <= arguments[0])
+            rows = pl.DataFrame({"updateDate": str(since), "code": [f"sh.{s[:6]}" for s in lists[since]]})
         return rows, [*arguments, ",".join(rows.columns)]
 
 
@@ -85,8 +107,27 @@ class Tushare(HTTPServer):
 
     def table(self, api, query):
         if api == "index_weight":
-            rows = [(s, f"{day:%Y%m%d}", 1.0) for day, symbols in self.lists.items() for s in symbols]
+            lists = self.other if query["index_code"] == "399300.SZ" else self.lists
+            rows = [(s, f"{day:%Y%m%d}", 100 / len(symbols)) for day, symbols in lists.items() for s in symbols]
             return pl.DataFrame(rows, ["con_code", "trade_date", "weight"], orient="row")
+        if api in ("income", "balancesheet"):
+            announced, period = (pl.col(name).dt.strftime("%Y%m%d") for name in ("announced", "period"))
+            rows = STATEMENTS.filter(announced.is_between(pl.lit(query["start_date"]), pl.lit(query["end_date"])))
+            keys = {
+                "ts_code": pl.lit(query["ts_code"]),
+                "ann_date": announced,
+                "f_ann_date": announced,
+                "end_date": period,
+            }
+            items = {
+                "total_revenue": pl.col("profit") * 9,
+                "n_income_attr_p": "profit",
+                "total_hldr_eqy_exc_min_int": 1000,
+            }
+            return rows.select(**keys, report_type=pl.lit("1"), update_flag=pl.lit("0"), **items)
+        if "list_status" in query:
+            symbols = self.bars["symbol"].unique().sort().slice(1) if query["list_status"] == "L" else []
+            return pl.DataFrame({"ts_code": symbols}, {"ts_code": pl.String}).with_columns(delist_date=None)
         if api in ("stock_basic", "namechange"):
             symbols = self.bars["symbol"].unique()
             return pl.DataFrame({"ts_code": symbols, "industry": "银行", "name": "*ST某某", "start_date": "20210315"})

@@ -127,6 +127,29 @@ def test_a_revision_in_the_overlap_brings_the_whole_history_again(baostock, cloc
     assert_true(read_folder("data").bars)
 
 
+@pytest.mark.parametrize("vendor", ["baostock", "tushare"])
+def test_several_universes_the_whole_market_and_statements(request, clock, monkeypatch, vendor):
+    server = request.getfixturevalue(vendor)
+    monkeypatch.setitem(source.SIZES, "csi300", 2)
+    monkeypatch.setitem(source.SIZES, "csi500", 3)
+    server.lists, server.other = {date(2021, 1, 4): STOCKS[:3]}, {date(2021, 1, 4): STOCKS[3:5]}
+    server.bars = MARKET.filter(pl.col("date") <= DAYS[10])
+    clock(DAYS[10])
+    fetch(vendor, "data", "csi500,csi300", DAYS[0])
+    data = read_folder("data")
+    assert set(data.members["symbol"]) == set(data.universes["csi500"]["symbol"]) == set(STOCKS[:3])
+    assert set(data.universes["csi300"]["symbol"]) == set(STOCKS[3:5]) and data.bars["symbol"].n_unique() == 5
+    assert ("weight" in data.universes["csi300"]) == (vendor == "tushare")
+    assert data.fundamentals.select("net_profit_ytd", "equity").rows() == [(30, 1000)] * 5
+    server.bars = MARKET
+    clock(DAYS[-1])
+    fetch(vendor, "data", "all")
+    data = read_folder("data")
+    assert set(data.bars["symbol"]) == set(STOCKS) and set(data.universes) == {"csi500", "csi300"}
+    assert data.fundamentals["net_profit_ytd"].to_list() == [30, 44] * 6
+    assert_true(data.bars)
+
+
 def test_a_short_list_of_members_is_refused(baostock):
     baostock.lists = {date(2021, 1, 4): STOCKS[:2]}
     with pytest.raises(InputError, match="lists 2 members"):

@@ -13,8 +13,9 @@ from polars.testing import assert_frame_equal
 
 from resgat.data import InputError, import_files, read_bars, read_folder
 from resgat.data.checks import check
+from resgat.data.universes import memberships_of
 from resgat.data.vendors.merging import merge_bars, merge_whole
-from resgat.data.vendors.side_tables import memberships_of, merge_members
+from resgat.data.vendors.side_tables import merge_members
 from tests.data import vendor_files as vendors
 from tests.data.vendor_files import PRICES, by_ratio, returns, traded, true_bars, write
 from tests.pipeline.test_cli import resgat
@@ -211,7 +212,7 @@ def test_companion_tables(tmp_path, together):
                 "con_code": ["600000.SH", "000651.SZ", "000651.SZ"],
                 "trade_date": days[[0, 0, 40]],
             }
-        ).with_columns(weight=50.0),
+        ).with_columns(weight=100 / pl.len().over("trade_date")),
         "industries": pl.DataFrame({"updateDate": days[[10, 60]], "code": "sh.600000", "industry": ["银行", "J66"]}),
         "index": vendors.tushare(pl.concat([true_bars("000300.SH"), true_bars("000905.SH", seed=3)])),
     }

@@ -123,6 +123,11 @@ class Literal:
         if name == "smooth":
             ranks = self.across("rank", operands[0], None)
             return self.along("decay_linear", days, np.where(np.isfinite(ranks), ranks, 0.5))
+        if name == "last_when":
+            happened, values = (operands[0] != 0) & ~np.isnan(operands[0]), np.full(operands[1].shape, np.nan)
+            for day, stock in np.argwhere(happened):
+                values[day : day + days, stock] = operands[1][day, stock]
+            return values
         if name in ("delay", "delta"):
             earlier = pd.DataFrame(operands[0]).shift(days).to_numpy()
             return earlier if name == "delay" else operands[0] - earlier

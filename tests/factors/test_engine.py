@@ -16,7 +16,9 @@ from resgat.factors.operators import OPERATORS
 from tests.build import bars_of, cut, scramble
 from tests.factors.literal import Literal
 
-SHIPPED = {name: formula for set_name in SETS for name, formula in formula_set(set_name).items()}
+SHIPPED = {
+    name: formula for set_name in sorted({*SETS} - {"fundamental"}) for name, formula in formula_set(set_name).items()
+}
 
 
 def agree(found, expected):
@@ -58,6 +60,7 @@ def formulas(depth=3):
             "({} {} {})".format, inner, st.sampled_from(["+", "*", "/", "<", ">=", "==", "!=", "||", "&&"]), inner
         ),
         st.builds("({} ? {} : {})".format, inner, inner, inner),
+        st.builds("last_when({} > 0, {}, {})".format, inner, inner, days),
         st.builds("{}({})".format, st.sampled_from(["rank", "abs", "scale"]), inner),
         st.builds("{}({}, {})".format, st.sampled_from(windowed), inner, days),
         st.builds("correlation({}, {}, {})".format, leaves, leaves, days),

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-import pypdf
 import pytest
 from typer.testing import CliRunner
 
@@ -16,9 +15,8 @@ from resgat.pipeline import intraday
 from resgat.pipeline.cli import app
 from resgat.pipeline.intraday import run_intraday
 from resgat.reports import report as remake
-from resgat.reports.intraday import charts as intraday_charts
 from resgat.reports.intraday import pages as report
-from resgat.reports.render import language
+from tests.reports.reading import pages_of, watch_for_english
 
 AGENT = {"hidden": 8, "steps": 1200, "checkpoints": 2, "learning_rate": 0.01}
 SMALL = {"seeds": 2, "agent": AGENT, "spans": {"window": 5}, "simulation": {"bars": 3000, "drift": 0.5}}
@@ -33,10 +31,6 @@ def run(tmp_path_factory):
 @pytest.fixture
 def no_pdf(monkeypatch):
     monkeypatch.setattr(intraday, "write_intraday_report", lambda folder: (folder / "report.pdf").touch())
-
-
-def pages_of(path):
-    return [" ".join(page.extract_text().split()) for page in pypdf.PdfReader(path).pages]
 
 
 def test_every_method_fee_and_seed_is_reported_and_adds_up(run):
@@ -72,12 +66,10 @@ def test_the_pdf_shows_the_metrics_and_warns_on_every_page(run):
 
 
 def test_the_chinese_pdf_comes_from_the_folder_alone_and_leaves_nothing_in_english(run, monkeypatch):
-    asked = set()
-    for module in (report, intraday_charts):
-        monkeypatch.setattr(module, "tr", lambda text, **values: asked.add(text) or language.tr(text, **values))
+    missing = watch_for_english(monkeypatch)
     pages = pages_of(remake(shutil.copytree(run.folder, Path("moved")), language="zh"))
     assert all("模拟分钟数据" in page for page in pages)
-    assert asked - set(language.catalogue("zh")) == {"DDPG-LSTM"}
+    assert missing == {"DDPG-LSTM"}
 
 
 @pytest.mark.parametrize(

@@ -95,7 +95,7 @@ def test_a_folder_of_the_first_release_still_makes_its_report(full, copy):
     edit(copy / "metrics.json", strip)
     edit(copy / "run.json", lambda about: keep(about, FORMAT_1["about"]))
     config = (copy / "config.toml").read_text(encoding="utf-8")
-    (copy / "config.toml").write_text(config.partition("[report]")[0], encoding="utf-8")
+    (copy / "config.toml").write_text(re.sub(r"(?s)\[(report|universe)\].*?\n\n", "", config), encoding="utf-8")
     text = " ".join(pages_of(report(str(copy))))
     assert f"{full.metrics['portfolios']['resgat/optimizer']['final_nav']:.3f}" in text
     assert all(title in text for title in ("Paired tests", "Deciles", "Reinforcement learning", "Costs and capacity"))

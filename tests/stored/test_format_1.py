@@ -11,6 +11,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from resgat.data import build_panel, import_files, read_folder
+from resgat.data.mandate import UniverseSettings, apply_mandate
 from resgat.factors.features import compute_features
 from resgat.factors.preprocessing import preprocess
 from resgat.models.catalogue import find_model
@@ -36,6 +37,15 @@ def test_the_data_folder_opens_whole_and_takes_an_update():
     data.bars.tail(20).write_csv("again.csv")
     assert_frame_equal(import_files("again.csv", "data").contents.bars, data.bars)
     assert read_folder("data").notes == data.notes
+
+
+def test_its_column_of_index_weights_is_the_benchmark_and_still_an_input():
+    panel, stored = build_panel(read_folder("weighted")), pl.read_parquet("weighted/extras.parquet")
+    trading = apply_mandate(panel, UniverseSettings()).trading
+    rows, day, stock = panel.locate(stored)
+    assert trading.weighting == "official" and rows.height == stored.height
+    np.testing.assert_allclose(trading.benchmark_weights[day, stock], rows["index_weight"])
+    np.testing.assert_allclose(panel.extras["index_weight"][day, stock], rows["index_weight"])
 
 
 def test_the_run_makes_its_report_with_its_own_figures_and_warnings():
