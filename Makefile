@@ -50,12 +50,17 @@ bench: setup
 docs: setup
 	$(BIN)/python -m resgat.pipeline.reference docs/config.md
 
-# Bring the Chinese catalogue up to date with the code. New entries are left empty, to be filled in.
-translations: setup
+# Bring the Chinese catalogues up to date with the code. New entries are left empty, to be filled in.
+SOURCES_data := core/data_notes.py
+SOURCES_nightly := core/nightly_notes.py reports/nightly
+SOURCES_research := reports/research
+SOURCES_backtest := reports/*.py reports/backtest reports/intraday reports/render
+translations: $(addprefix translations-,data nightly research backtest)
+translations-%: setup
 	@mkdir -p build
-	$(BIN)/pybabel -q extract --no-location --sort-output -k tr -k message -o build/resgat.pot core reports
+	$(BIN)/pybabel -q extract --no-location --sort-output -k tr -k message -o build/$*.pot $(SOURCES_$*)
 	$(BIN)/pybabel -q update --no-fuzzy-matching --ignore-obsolete --ignore-pot-creation-date --no-wrap -l zh \
-		-i build/resgat.pot -o reports/render/zh.po
+		-i build/$*.pot -o reports/render/zh/$*.po
 
 # Build the wheel, and use it from a new environment outside the checkout.
 wheel: setup

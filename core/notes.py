@@ -3,10 +3,11 @@
 import re
 from typing import Any, Literal, Self
 
-from resgat.core.note_texts import FLATTERING, OTHERS
+from resgat.core.data_notes import FLATTERING, OTHERS
+from resgat.core.nightly_notes import FLAGS
 
 Severity = Literal["flatters", "notice"]
-TEMPLATES = FLATTERING | OTHERS
+TEMPLATES = FLATTERING | OTHERS | FLAGS
 CODES = {template: code for code, template in TEMPLATES.items()}
 
 

@@ -18,8 +18,8 @@ from resgat.pipeline.config.schema import Config
 from resgat.pipeline.inputs import describe, load_panels
 from resgat.pipeline.progress import say, stage
 from resgat.pipeline.run_folder import check_folder, new_folder, staging, write_folder
+from resgat.reports.research.study import write_report
 from resgat.reports.run_format import STUDY
-from resgat.reports.study import write_report
 
 
 @dataclass(frozen=True)

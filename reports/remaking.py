@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import get_args
 
 from resgat.core.errors import InputError, suggest
-from resgat.reports import study
 from resgat.reports.backtest import pages
-from resgat.reports.comparison import comparison, warnings
 from resgat.reports.intraday.pages import write_intraday_report
 from resgat.reports.render.language import in_language, tr
 from resgat.reports.render.pdf import typeset
+from resgat.reports.research import study
+from resgat.reports.research.comparison import comparison, warnings
 from resgat.reports.run_format import BACKTEST, INTRADAY, STUDY
 from resgat.reports.settings import Language
 from resgat.reports.stored import StoredRun, kind_of

@@ -24,7 +24,7 @@ from resgat.pipeline.nightly import outputs
 from resgat.pipeline.nightly.monitor import Monitor, ic_summary
 from resgat.pipeline.nightly.state import NAV_COLUMNS, Record, by_stock
 from resgat.pipeline.nightly.status import STATUS, Flags, Night, NoOrders
-from resgat.reports.nightly import write_nightly_report
+from resgat.reports.nightly.pages import write_nightly_report
 
 PAPER = "paper"
 CALENDAR_WARNING = timedelta(30)

@@ -3,5 +3,5 @@
 from pathlib import Path
 
 LAYOUT = Path(__file__).with_name("report.typ")
-CATALOGUES = {"zh": Path(__file__).with_name("zh.po")}
-ASSETS = [LAYOUT, *CATALOGUES.values()]
+CATALOGUES = {"zh": sorted(Path(__file__).with_name("zh").glob("*.po"))}
+ASSETS = [LAYOUT, *CATALOGUES["zh"]]

@@ -26,10 +26,13 @@ def translations(language: str) -> gettext.NullTranslations:
     """Compiled when first used, so that no built file can fall behind its source."""
     if language not in CATALOGUES:
         return gettext.NullTranslations()
-    from babel.messages import mofile, pofile
+    from babel.messages import Catalog, mofile, pofile
 
-    with CATALOGUES[language].open("rb") as source:
-        mofile.write_mo(compiled := io.BytesIO(), pofile.read_po(source))
+    whole = Catalog()
+    for path in CATALOGUES[language]:
+        for entry in pofile.read_po(io.BytesIO(path.read_bytes())):
+            whole[entry.id] = entry
+    mofile.write_mo(compiled := io.BytesIO(), whole)
     return gettext.GNUTranslations(io.BytesIO(compiled.getvalue()))
 
 

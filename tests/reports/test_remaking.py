@@ -1,3 +1,4 @@
+import io
 import json
 import re
 import shutil
@@ -58,8 +59,8 @@ def test_the_catalogue_has_exactly_the_codes_messages_each_with_the_same_fields(
     used = {
         found[2] for folder in folders for found in extract_from_dir(folder, keywords={"tr": None, "message": None})
     }
-    with CATALOGUES["zh"].open("rb") as file:
-        chinese = {entry.id: entry.string for entry in read_po(file) if entry.id}
+    entries = [entry for path in CATALOGUES["zh"] for entry in read_po(io.BytesIO(path.read_bytes()))]
+    chinese = {entry.id: entry.string for entry in entries if entry.id}
     assert set(chinese) == used, "run make translations"
     for english, text in chinese.items():
         assert text and set(re.findall(r"{(\w+)", english)) == set(re.findall(r"{(\w+)", text)), english

@@ -1,0 +1,1 @@
+"""The commands, by topic. Each imports its stages when it runs, so that `--help` answers at once."""

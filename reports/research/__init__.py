@@ -1,0 +1,1 @@
+"""Reports on factors, and on several runs."""
