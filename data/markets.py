@@ -1,5 +1,6 @@
 """Trading rules as dated tables. A later row overrides an earlier one. docs/markets.md has the evidence."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -18,6 +19,10 @@ class Board(NamedTuple):
     pattern: str
     min_lot: int
     lot_step: int
+    max_order: float = math.inf
+    """The most shares in one limit order."""
+    rounds_inwards: bool = False
+    """Whether its limit prices are rounded towards the previous close, and not half up."""
 
 
 class Limit(NamedTuple):
@@ -56,16 +61,23 @@ class Market:
     listings: Sequence[Listing] = field(default=())
     dividend_tax: tuple[float, float, float] = (0.0, 0.0, 0.0)
     """On shares held up to a month, up to a year, and longer."""
+    currency: str = "USD"
+    cage: float | None = None
+    """How far beyond the best opposite quote an order may be priced in continuous trading."""
 
     def boards_of(self, symbols: Sequence[str]) -> list[Board]:
         return [next(board for board in self.boards if re.search(board.pattern, symbol)) for symbol in symbols]
+
+    def rounds_inwards(self, symbols: Sequence[str]) -> np.ndarray:
+        """By stock, for `limit_price`."""
+        return np.array([board.rounds_inwards for board in self.boards_of(symbols)], bool)
 
     def limit_percents(
         self, dates: np.ndarray, symbols: Sequence[str], is_st: np.ndarray, listed: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Upper and lower limits by day and stock, 0 where there is none.
 
-        `listed` is each stock's listing day as a position in `dates`, or -1 if that came earlier.
+        `listed` is each stock's listing day as a position in `dates`, or -1 if that came earlier. It may lie beyond them.
         """
         boards = np.array([board.name for board in self.boards_of(symbols)])
         up = np.zeros(is_st.shape, np.int8)
@@ -74,7 +86,7 @@ class Market:
             percents = np.where(is_st[days], np.int8(limit.st), np.int8(limit.ordinary))
             np.copyto(up[days], percents, where=boards == limit.board)
         down = up.copy()
-        for stock in np.flatnonzero(listed >= 0):
+        for stock in np.flatnonzero((listed >= 0) & (listed < len(dates))):
             day = listed[stock]
             rules = [r for r in self.listings if r.board == boards[stock] and np.datetime64(r.since) <= dates[day]]
             if rules:
@@ -86,10 +98,10 @@ class Market:
 CHINA = Market(
     name="cn",
     boards=[
-        Board("beijing", r"\.BJ$", 100, 1),
-        Board("star", r"(^|\D)68[89]\d{3}", 200, 1),
-        Board("chinext", r"(^|\D)30\d{4}", 100, 100),
-        Board("main", r"", 100, 100),
+        Board("beijing", r"\.BJ$", 100, 1, 1_000_000, rounds_inwards=True),
+        Board("star", r"(^|\D)68[89]\d{3}", 200, 1, 100_000),
+        Board("chinext", r"(^|\D)30\d{4}", 100, 100, 300_000),
+        Board("main", r"", 100, 100, 1_000_000),
     ],
     min_commission=5.0,
     shorts=False,
@@ -114,6 +126,8 @@ CHINA = Market(
         Listing("beijing", ALWAYS, 1),
     ],
     dividend_tax=(0.2, 0.1, 0.0),
+    currency="CNY",
+    cage=0.02,
 )
 UNITED_STATES = Market(
     name="us", boards=[Board("all", r"", 1, 1)], min_commission=0.0, shorts=True, sale_duty=[Rate(ALWAYS, 0.3)]
@@ -155,6 +169,7 @@ def to_cents(price: np.ndarray) -> np.ndarray:
     return np.floor(price * 100 + 0.500001)
 
 
-def limit_price(pre_close: np.ndarray, percent: np.ndarray) -> np.ndarray:
+def limit_price(pre_close: np.ndarray, percent: np.ndarray, inwards: np.ndarray | bool = False) -> np.ndarray:
     """The price `percent` from the previous close, worked in whole cents as the exchanges do. Missing at 0 percent."""
-    return np.where(percent != 0, np.floor((to_cents(pre_close) * (100.0 + percent) + 50) / 100) / 100, np.nan)
+    rounding = np.where(inwards, np.where(percent > 0, 0, 99), 50) if np.any(inwards) else 50
+    return np.where(percent != 0, np.floor((to_cents(pre_close) * (100.0 + percent) + rounding) / 100) / 100, np.nan)

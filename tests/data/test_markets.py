@@ -65,3 +65,15 @@ def test_the_market_is_told_from_the_symbols():
     for doubtful in (["600000"], ["sh600000"], ["600000.SH", "AAPL"], ["1"]):
         with pytest.raises(InputError, match=r"trading\.market"):
             market_of(doubtful)
+
+
+def test_beijings_limits_round_towards_the_close():
+    inwards = CHINA.rounds_inwards(["920001.BJ", "600000.SH"])
+    assert limit_price(np.array([84.63, 84.63]), np.int8(30), inwards).tolist() == [110.01, 110.02]
+    assert limit_price(np.array([84.63, 84.63]), np.int8(-30), inwards).tolist() == [59.25, 59.24]
+    assert limit_price(np.array([10.0, 10.0]), np.array([30, -30]), True).tolist() == [13, 7]
+
+
+def test_a_listing_after_the_last_date_changes_nothing():
+    dates = np.busday_offset("2021-03-01", np.arange(2))
+    assert CHINA.limit_percents(dates, ["600000.SH"], np.zeros((2, 1), bool), np.array([9]))[0].tolist() == [[10], [10]]
