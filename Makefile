@@ -8,7 +8,9 @@ export RESGAT_MAKE_CONFIG := $(value CONFIG)
 export RESGAT_MAKE_OUT := $(or $(value OUT),runs/nightly)
 export RESGAT_MAKE_HOLDINGS := $(value HOLDINGS)
 export RESGAT_MAKE_DATE := $(value DATE)
-unexport DATA CONFIG OUT HOLDINGS DATE
+export RESGAT_MAKE_FILLS := $(value FILLS)
+export RESGAT_MAKE_ACCOUNT := $(value ACCOUNT)
+unexport DATA CONFIG OUT HOLDINGS DATE FILLS ACCOUNT
 
 .PHONY: backtest nightly quick test setup lint bench docs translations wheel pins
 
@@ -18,6 +20,7 @@ backtest: setup
 nightly: setup
 	@$(BIN)/resgat nightly $${RESGAT_MAKE_CONFIG:+"$$RESGAT_MAKE_CONFIG"} $${RESGAT_MAKE_DATA:+--data "$$RESGAT_MAKE_DATA"} \
 		--out "$$RESGAT_MAKE_OUT" $${RESGAT_MAKE_HOLDINGS:+--holdings "$$RESGAT_MAKE_HOLDINGS"} \
+		$${RESGAT_MAKE_FILLS:+--fills "$$RESGAT_MAKE_FILLS"} $${RESGAT_MAKE_ACCOUNT:+--account "$$RESGAT_MAKE_ACCOUNT"} \
 		$${RESGAT_MAKE_DATE:+--date "$$RESGAT_MAKE_DATE"}
 
 quick: setup

@@ -5,7 +5,7 @@ from typing import Any, TypedDict
 
 FORMAT = 1
 MANIFEST, METRICS, CONFIG, REPORT = "run.json", "metrics.json", "config.toml", "report.pdf"
-BACKTEST, STUDY, INTRADAY = "backtest", "factors", "intraday"
+BACKTEST, STUDY, INTRADAY, MINING, SWEEP = "backtest", "factors", "intraday", "mine", "sweep"
 """The kinds of run, by the commands that write them."""
 
 
@@ -82,11 +82,23 @@ BACKTEST_TABLES = {
 TABLES = {
     BACKTEST: BACKTEST_TABLES,
     STUDY: {
-        "factors": "factor flag coverage ic ic_t icir rank_ic rank_ic_t rank_icir spread turnover cluster",
+        "factors": "factor flag coverage ic ic_t icir rank_ic rank_ic_t rank_icir spread turnover cluster "
+        "unique net_ic net_ic_t return_added return_added_t",
         "factor_ic": "factor date ic rank_ic spread",
         "factor_decay": "factor horizon lag rank_ic",
         "factor_deciles": "factor decile excess",
         "factor_correlations": "factor other correlation",
+    },
+    MINING: {
+        "finalists": "factor formula size turnover fitness search_ic holdout_ic holdout_t overall_t nearest likeness "
+        "survived",
+        "finalist_ic": "factor date span ic",
+        "generations": "round generation tried best median",
+    },
+    SWEEP: {
+        "variants": "variant settings annual_excess information_ratio annual_return max_drawdown turnover rank_ic "
+        "p_value tied",
+        "variant_nav": "variant date nav universe",
     },
     INTRADAY: {
         "prices": "datetime close next last",
@@ -100,6 +112,7 @@ NOT_IN_RESULTS = {
     "cache_gb",
     "cluster",
     "memory_gb",
+    "mining",
     "nightly",
     "report.language",
     "report.index_name",

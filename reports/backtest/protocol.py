@@ -84,7 +84,7 @@ def data(stored: Stored) -> str:
 def factors(stored: Stored, count: int) -> str:
     settings = stored.config["factors"]
     sources = [
-        *(name for name in settings["sets"] if name != "fundamental" or stored.about.get("statements")),
+        *(file_name(name) for name in settings["sets"] if name != "fundamental" or stored.about.get("statements")),
         *([tr("your own")] if settings["formulas"] or settings["columns"] else []),
     ]
     credit = tr("Alpha101 is from Kakushadze (2016); WorldQuant retains the rights in it.")
