@@ -185,11 +185,15 @@ def _activity(panel: Panel) -> Iterator[np.ndarray]:
     yield np.where(panel.traded, np.square(panel.returns), np.nan)
 
 
-def tomorrows_limits(exchange: Exchange, day: int, session: np.datetime64) -> tuple[np.ndarray, np.ndarray]:
-    """The limit prices of the session after a day, unless a stock goes ex rights or turns ST overnight."""
+def tomorrows_limits(
+    exchange: Exchange, day: int, session: np.datetime64, pre_close: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The limit prices of the session after a day, from its ex-rights previous close, unless a stock turns ST."""
     panel = exchange.panel.part(range(exchange.days[day] + 1))
     up, down = _limit_percents(panel, exchange.market, session)
-    return limit_price(panel.last_close[-1], up[-1]), limit_price(panel.last_close[-1], -down[-1])
+    pre_close = panel.last_close[-1] if pre_close is None else pre_close
+    inwards = exchange.market.rounds_inwards(panel.symbols)
+    return limit_price(pre_close, up[-1], inwards), limit_price(pre_close, -down[-1], inwards)
 
 
 def _limit_percents(panel: Panel, market: Market, *later: np.datetime64) -> tuple[np.ndarray, np.ndarray]:
@@ -201,7 +205,8 @@ def _limit_percents(panel: Panel, market: Market, *later: np.datetime64) -> tupl
 
 def _limits(panel: Panel, span: slice, market: Market, price: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     up, down = _limit_percents(panel, market)
-    upper, lower = limit_price(panel.pre_close[span], up[span]), limit_price(panel.pre_close[span], -down[span])
+    inwards = market.rounds_inwards(panel.symbols)
+    upper, lower = (limit_price(panel.pre_close[span], percents, inwards) for percents in (up[span], -down[span]))
     # A price beyond a limit shows that none applied. Within a cent of it, it is an ex-rights price rounded otherwise.
     lifted = (price > upper + 0.01 + TICK_NOISE) | (price < lower - 0.01 - TICK_NOISE)
     upper[lifted] = lower[lifted] = np.nan

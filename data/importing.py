@@ -1,6 +1,6 @@
 """Bring vendors' files into a data folder."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ import polars as pl
 from resgat.core.errors import InputError
 from resgat.core.notes import Note
 from resgat.data.calendars import now
+from resgat.data.io.sheets import Source, is_path, name_of
 from resgat.data.reading import read_stored
 from resgat.data.schema import KEYS, MarketData
 from resgat.data.store import locked, read_manifest, write_folder
@@ -26,7 +27,7 @@ class Imported(NamedTuple):
 
 
 def import_files(
-    paths: str | Path | Sequence[str | Path],
+    paths: Source | Sequence[Source],
     data: str | Path,
     *,
     columns: Mapping[str, str] | None = None,
@@ -38,7 +39,7 @@ def import_files(
     """Merge vendors' files into a data folder. If anything is refused, the folder stays as it was.
 
     Args:
-        paths: Files, or folders of them.
+        paths: Files, folders of them, or pandas or polars frames.
         data: The data folder, which is made if need be.
         columns: For an unknown layout, its name for each of our columns, with any multiplier.
         date_order: `dmy` or `mdy`, for dates such as 01/02/2024.
@@ -49,14 +50,17 @@ def import_files(
     Example:
         print(import_files("exports", "my_data").contents.summary())
     """
-    sources = [Path(path).expanduser() for path in ([paths] if isinstance(paths, str | Path) else paths)]
+    given = [paths] if is_path(paths) or hasattr(paths, "dtypes") or not isinstance(paths, Iterable) else paths
+    sources = [Path(source).expanduser() if is_path(source) else source for source in given]
     folder, options = Path(data).expanduser(), Options(columns or {}, date_order, universe, benchmark, as_universe)
     for source in sources:
-        if source.is_dir() and folder.resolve().is_relative_to(source.resolve()):
+        if is_path(source) and source.is_dir() and folder.resolve().is_relative_to(source.resolve()):
             raise InputError(f"{folder} lies within {source}, and would be imported too. Give a folder outside it.")
     notes: list[Note] = []
     tables = read_paths(sources, options, notes)
-    return add_tables(tables, folder, options, {"files": [source.name for source in sources[:20]]}, notes)
+    return add_tables(
+        tables, folder, options, {"files": [Path(name_of(source)).name for source in sources[:20]]}, notes
+    )
 
 
 def add_tables(

@@ -11,8 +11,8 @@ import polars as pl
 from resgat.core.errors import ImpossibleBars, InputError
 from resgat.core.notes import Note
 from resgat.data.calendars import calendar_of
-from resgat.data.io.sheets import column_name, open_sheets
-from resgat.data.io.tables import Schema, conform, named_cells, one_row_each, read_table
+from resgat.data.io.sheets import Source, as_polars, column_name, is_path, name_of, open_sheets
+from resgat.data.io.tables import Schema, conform, one_row_each, read_table
 from resgat.data.markets import likely_market
 from resgat.data.schema import BAR_COLUMNS, KEYS, REQUIRED, MarketData
 from resgat.data.store import MANIFEST, declared, read_manifest, table_files
@@ -27,13 +27,11 @@ STRAY_SHARE, STRAY_DAYS = 0.5, 5
 QLIB_SCORES = {"datetime": "date", "instrument": "symbol"}
 
 
-def read_bars(
-    path: str | Path, columns: Mapping[str, str] | None = None, date_order: str | None = None
-) -> pl.DataFrame:
+def read_bars(path: Source, columns: Mapping[str, str] | None = None, date_order: str | None = None) -> pl.DataFrame:
     """The validated bars of a data folder, or of any file or folder that `resgat import` takes, by date and symbol.
 
     Args:
-        path: The folder or file.
+        path: The folder or file; or a pandas or polars frame, which is read as a file is.
         columns: For an unknown layout, its name for each of our columns, with any multiplier.
         date_order: `dmy` or `mdy`, for dates such as 01/02/2024.
 
@@ -44,14 +42,14 @@ def read_bars(
 
 
 def read_folder(
-    path: str | Path,
+    path: Source,
     options: Options | None = None,
     faults: list[str] | None = None,
     between: tuple[date, date] | None = None,
 ) -> MarketData:
     """For a data folder: with `faults`, impossible bars are listed there, not refused; `between` limits the dates."""
-    path, options = Path(path).expanduser(), options or Options()
-    if options == Options() and is_data_folder(path):
+    path, options = Path(path).expanduser() if is_path(path) else as_polars(path), options or Options()
+    if options == Options() and is_path(path) and is_data_folder(path):
         contents = read_stored(path, between)
         for fault in bar_faults(contents.bars, str(table_files(path)["bars"])) if contents.bars.height else []:
             if faults is None:
@@ -63,7 +61,9 @@ def read_folder(
         contents.notes.extend(notes)
     if contents.bars.is_empty():
         held = f"only the index {contents.index}" if contents.index else "no prices of a stock"
-        raise InputError(f"{path}: no bars found, since it holds {held}. Give it to resgat import with the bars.")
+        raise InputError(
+            f"{name_of(path)}: no bars found, since it holds {held}. Give it to resgat import with the bars."
+        )
     return replace(contents, bars=without_stray_days(contents.bars, contents.notes))
 
 
@@ -72,7 +72,7 @@ def is_data_folder(path: Path) -> bool:
     file = table_files(path).get("bars")
     if file is None:
         return bool(path.is_dir() and read_manifest(path))
-    names = {column_name(name) for name in open_sheets(file, KNOWN)[0].header}
+    names = max(({*map(column_name, sheet.header)} for sheet in open_sheets(file, KNOWN)), key=len)
     return set(REQUIRED) <= names or (bool(names & {"symbol"}) and layout_of([*names]) is PLAIN and "vol" not in names)
 
 
@@ -98,8 +98,7 @@ def read_stored(folder: Path, between: tuple[date, date] | None = None) -> Marke
 
 
 def _with_bars(contents: MarketData, file: Path, between: tuple[date, date] | None) -> MarketData:
-    sheet = open_sheets(file, BAR_COLUMNS, between)[0]
-    bars = typed_bars(named_cells(sheet, REQUIRED), str(file))
+    bars = typed_bars(read_table(file, BAR_COLUMNS, between), str(file))
     spelt = {symbol: standard(symbol) for symbol in bars["symbol"].unique()}
     if any(old != new for old, new in spelt.items()):
         bars = one_row_each(bars.with_columns(pl.col("symbol").replace(spelt)), [*KEYS], str(file))
@@ -153,15 +152,15 @@ def files_of(path: Path) -> list[Path]:
     return tables + ([path / MANIFEST] if (path / MANIFEST).is_file() else [])
 
 
-def read_scores(path: Path, symbols: list[str]) -> pl.DataFrame:
+def read_scores(path: Source, symbols: list[str]) -> pl.DataFrame:
     """Someone else's signal: `date, symbol, score`."""
     schema: Schema = {**KEYS, "score": pl.Float64}
-    if path.suffix == ".pkl":
+    if name_of(path).endswith(".pkl"):
         raise InputError(f"{path} is a pickle, which can run code. Export it: pandas.read_pickle(...).to_csv(...)")
     table = read_table(path, [*schema, *QLIB_SCORES])
     table = table.rename(
         {theirs: ours for theirs, ours in QLIB_SCORES.items() if ours not in table.columns}, strict=False
     )
-    scores = conform(table, schema, schema, str(path))
+    scores = conform(table, schema, schema, name_of(path))
     scores = scores.with_columns(spelt_as(scores["symbol"], symbols))
-    return one_row_each(scores, [*KEYS], str(path)).filter(pl.col("score").is_finite())
+    return one_row_each(scores, [*KEYS], name_of(path)).filter(pl.col("score").is_finite())

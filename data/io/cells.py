@@ -3,15 +3,23 @@
 import re
 import unicodedata
 from collections.abc import Callable
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, time, timedelta, timezone
 from functools import lru_cache
+from zoneinfo import ZoneInfo
 
 import polars as pl
 
-MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--"]
+MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "\u2014", "\u2212", "nat"]
 TRUTH = dict.fromkeys(["true", "1", "1.0", "是"], True) | dict.fromkeys(["false", "0", "0.0", "否"], False)
 MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 TIME = r"(?:[ t]+(\d{1,2}):(\d\d)(?::(\d\d))?.*)?"
+ZONED = re.compile(
+    r"[ t](\d{1,2}):(\d\d)(?::(\d\d)(?:[.,]\d+)?)? ?([ap]m)? ?(?:z|utc|gmt|(?:utc|gmt)?([-+])(\d\d?):?(\d\d)?)$"
+)
+COMPACT_TIME = re.compile(r"((?:19|20)\d{6})(?:[01]\d|2[0-3])[0-5]\d(?:[0-5]\d(?:\d{3})?)?")
+# Seconds since 1970, or their thousandths, millionths or billionths, from 1989 to 2036.
+EPOCH = re.compile(r"((?:[6-9]|1\d|20)\d{8})(?:\d{3}){0,3}(?:\.\d+)?")
+ZONES = {"cn": "Asia/Shanghai", "us": "America/New_York"}
 YEAR_FIRST = re.compile(r"((?:19|2[01])\d\d)(?:[-/.年](\d{1,2})[-/.月](\d{1,2})日?|(\d\d)(\d\d)(?:\.0+)?)" + TIME)
 YEAR_LAST = re.compile(r"(\d{1,2})[-/.](\d{1,2})[-/.](\d{4})" + TIME)
 NAMED = re.compile(r"(?:(\d{1,2})[- ]([a-z]{3,9})\.?|([a-z]{3,9})\.? (\d{1,2})),?[- ](\d{4})" + TIME)
@@ -26,8 +34,15 @@ class Unreadable(Exception):
     """`args` are the row, and what is wrong with its cell."""
 
 
-def to_dates(text: pl.Series, order: str | None = None, one_file: bool = True) -> pl.Series:
-    """A year-last date needs `order`, or a day above 12 in the same file to show it."""
+class BadCells(Unreadable):
+    """Cells that are wrong by themselves. Further `args` are all their rows, and the column without them."""
+
+
+def to_dates(text: pl.Series, order: str | None = None, one_file: bool = True, zone: str | None = None) -> pl.Series:
+    """A year-last date needs `order`, or a day above 12 in the same file to show it.
+
+    A moment, which is a time with an offset or an epoch number, gets its date in the exchange's time `zone`.
+    """
     distinct, codes = text.unique().drop_nulls(), text.to_physical()
     cells = [_plain(cell) for cell in distinct]
     year_last = {
@@ -45,15 +60,21 @@ def to_dates(text: pl.Series, order: str | None = None, one_file: bool = True) -
                 "--date-order dmy or mdy",
             )
         order = shown[0]
-    days = pl.Series(text.name, [_date(plain, order) for plain in cells], pl.Date)
+    days = pl.Series(text.name, [_exchange_date(plain, order, zone) for plain in cells], pl.Date)
     typed = codes.replace_strict(distinct.to_physical(), days, default=None, return_dtype=pl.Date)
     if days.has_nulls():
-        _refuse_unread(text, typed, "is not a date; write it year first, as 2024-01-31")
+        _refuse_unread(text, typed, "is not a date; write the exchange's date year first, as 2024-01-31")
     return typed
 
 
-def to_times(text: pl.Series, order: str | None = None) -> pl.Series:
-    """The time on the clock as written. An offset is dropped."""
+def to_times(text: pl.Series, order: str | None = None, zone: str | None = None) -> pl.Series:
+    """The time on the exchange's clock. Without its `zone`, that on the clock as written."""
+    if zone and len(first := text.drop_nulls().head(1)) and _moment(_plain(first[0]), order):
+        moments = pl.Series(
+            text.name, [cell and _moment(_plain(cell), order) for cell in text], pl.Datetime("us", "UTC")
+        )
+        _refuse_unread(text, moments, "has no time zone, unlike the first; write it as 2024-01-31 09:31")
+        return moments.dt.convert_time_zone(zone).dt.replace_time_zone(None)
     colon = text.cast(pl.String).str.extract_groups(r"^(.+?)[ T]+(\d{1,2}):(\d\d)(?::(\d\d))?(?:\.\d+)?([+-].*|Z)?$")
     compact = text.cast(pl.String).str.extract_groups(r"^(\d{8}) ?(\d\d)(\d\d)(\d\d)?\d*$")
     parts = pl.select(pl.coalesce(colon.struct[n], compact.struct[n]).alias(str(n)) for n in range(4))
@@ -108,7 +129,8 @@ def _with(pattern: str, decimal: str, thousands: str) -> str:
 
 def _unspaced(text: pl.Series) -> pl.Series:
     """With ordinary digits, and without the spaces that group thousands."""
-    return text.str.normalize("NFKC").str.replace_all(r"[ '](\d{3})\b", "$1")
+    signed = text.str.normalize("NFKC").str.replace("^[\u2010-\u2013\u2212]", "-")
+    return signed.str.replace_all(r"[ '](\d{3})\b", "$1")
 
 
 def _plain(cell: str) -> str:
@@ -116,8 +138,34 @@ def _plain(cell: str) -> str:
 
 
 @lru_cache(maxsize=1 << 15)
+def _exchange_date(text: str, order: str | None, zone: str | None) -> date | None:
+    """Midnight as written is a date that was given a zone, and stays. Without `zone`, the time of day must tell it."""
+    if not (moment := _moment(text, order)):
+        return _date(text, order)
+    if moment.time() == time():
+        return moment.date()
+    local = [moment.astimezone(ZoneInfo(name)) for name in ([zone] if zone else ZONES.values())]
+    at_midnight = [clock for clock in local if clock.time() == time()]
+    days = {clock.date() for clock in at_midnight or [clock for clock in local if 9 <= clock.hour <= 16] or local}
+    return days.pop() if len(days) == 1 else None
+
+
+def _moment(text: str, order: str | None) -> datetime | None:
+    if (match := EPOCH.fullmatch(text)) and not _date(text, order):
+        return datetime.fromtimestamp(int(match[1]), UTC)
+    if not ((match := ZONED.search(text)) and (day := _date(text, order))):
+        return None
+    hour, minute, second, ahead, minutes_ahead = (int(match[n] or 0) for n in (1, 2, 3, 6, 7))
+    if match[4]:
+        hour = hour % 12 + (12 if match[4] == "pm" else 0)
+    offset = timedelta(hours=ahead % 24, minutes=minutes_ahead % 60) * (-1 if match[5] == "-" else 1)
+    return datetime.combine(day, time(), timezone(offset)) + timedelta(hours=hour, minutes=minute, seconds=second)
+
+
 def _date(text: str, order: str | None) -> date | None:
     try:
+        if match := COMPACT_TIME.fullmatch(text):
+            return date.fromisoformat(match[1])
         if match := YEAR_FIRST.fullmatch(text):
             return date(int(match[1]), int(match[2] or match[4]), int(match[3] or match[5]))
         if match := YEAR_LAST.fullmatch(text):
@@ -134,4 +182,4 @@ def _refuse_unread(text: pl.Series, typed: pl.Series, problem: str) -> None:
     unread = (typed.is_null() & text.is_not_null()).arg_true()
     unread = unread.filter(~text.gather(unread).cast(pl.String).str.to_lowercase().is_in(MISSING))
     if len(unread):
-        raise Unreadable(unread[0], problem)
+        raise BadCells(unread[0], problem, unread, typed)

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from functools import lru_cache, reduce
 from pathlib import Path
+from typing import Any
 
 import charset_normalizer
 import numpy as np
@@ -18,6 +19,9 @@ import polars as pl
 
 from resgat.core.errors import InputError
 
+Source = Any
+"""A file's path, or a polars or pandas frame."""
+FRAME = "The frame"
 ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
 SEPARATORS = ",\t;| "
 HEADER_WITHIN, HEAD, MAX_BYTES = 30, 1 << 12, 8 << 30
@@ -62,12 +66,41 @@ def read_text(path: Path) -> str:
     return io.StringIO(_decode(_read(path), path), newline=None).read()
 
 
-def open_sheets(path: Path, known: Collection[str], between: tuple[date, date] | None = None) -> list[Sheet]:
-    """A file's tables. The header is the first row with the most `known` column names.
+def is_path(source: Source) -> bool:
+    return isinstance(source, str | Path)
+
+
+def name_of(source: Source) -> str:
+    """What messages call it."""
+    return str(source) if is_path(source) else FRAME
+
+
+def as_polars(frame: Any) -> pl.DataFrame:
+    """A polars or pandas frame as a polars one. An index that is more than the rows' numbers becomes columns."""
+    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        return frame.lazy().collect()
+    if not hasattr(frame, "reset_index"):
+        raise InputError(f"Give a path, or a pandas or polars frame, not a {type(frame).__name__}.")
+    frame = frame.to_frame(frame.name or "score") if frame.ndim == 1 else frame
+    names = [name or f"unnamed: {n}" for n, name in enumerate(frame.index.names)]
+    if (any(frame.index.names) or frame.index.dtype.kind != "i") and not {*names} & {*frame.columns}:
+        frame = frame.rename_axis(names).reset_index()
+    if len(repeated := frame.columns[frame.columns.duplicated()]):
+        raise InputError(f"{FRAME} has the column '{repeated[0]}' twice. Remove one.")
+    # Cells of mixed types, and categories, are read as a file's text is.
+    as_text = {name: "string" for name, kind in frame.dtypes.items() if kind.kind == "O"}
+    return pl.from_pandas(frame.astype(as_text))
+
+
+def open_sheets(source: Source, known: Collection[str], between: tuple[date, date] | None = None) -> list[Sheet]:
+    """The tables of a file or a frame. The header is the first row with the most `known` column names.
 
     With `between`, rows of other dates may be left out.
     """
-    raw = _read(path)
+    if not is_path(source):
+        frame = as_polars(source)
+        return [Sheet(FRAME, [""], frame.columns, frame.lazy())]
+    raw = _read(path := Path(source))
     try:
         if raw.startswith(PARQUET):
             table = pl.scan_parquet(path, glob=False)
@@ -151,10 +184,11 @@ def _read(path: Path) -> bytes:
 
 def _decode(raw: bytes, path: Path) -> str:
     # Columns of digits look like noise to the library, so it is told to take the best reading however odd.
-    decoded = charset_normalizer.from_bytes(raw, cp_isolation=ENCODINGS, threshold=1.0).best()
-    if decoded is None:
+    readings = list(charset_normalizer.from_bytes(raw, cp_isolation=ENCODINGS, threshold=1.0))
+    if not readings:
         raise InputError(f"{path} is not a text file. Save it as UTF-8.")
-    return str(decoded)
+    # Bytes hardly ever form UTF-8's longer characters by chance, though a lone minus sign looks odd to the library.
+    return str(max(readings, key=lambda text: text.encoding == "utf_8" and text.multi_byte_usage > 0))
 
 
 def _unreadable(source: str, error: Exception) -> InputError:
@@ -196,7 +230,7 @@ def _workbook(raw: bytes, path: Path, known: Collection[str]) -> list[Sheet]:
     import fastexcel
 
     try:
-        _refuse_vast(raw, path)
+        refuse_vast(raw, path)
         book = fastexcel.read_excel(raw)
         grids = {name: book.load_sheet(name, header_row=None, dtypes="string").to_polars() for name in book.sheet_names}
     except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, NotImplementedError, RuntimeError) as error:
@@ -217,7 +251,7 @@ def _workbook(raw: bytes, path: Path, known: Collection[str]) -> list[Sheet]:
     return sheets or [Sheet(str(path), [path.stem], [], b"?")]
 
 
-def _refuse_vast(raw: bytes, path: Path) -> None:
+def refuse_vast(raw: bytes, path: Path) -> None:
     """A small workbook can unpack to gigabytes, or declare a far corner for which every cell is then allocated."""
     if not raw.startswith(EXCEL[0]):
         return

@@ -1,21 +1,33 @@
 """Turn a file or a frame into typed columns, or say which cell is wrong."""
 
 from collections.abc import Collection, Mapping
+from datetime import date
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from resgat.core.errors import InputError
-from resgat.data.io.cells import Unreadable, holds_numbers, number_reader, to_dates, to_times, to_truth
-from resgat.data.io.sheets import Sheet, cells, column_name, open_sheets
+from resgat.data.io.cells import ZONES, BadCells, Unreadable, holds_numbers, number_reader, to_dates, to_times, to_truth
+from resgat.data.io.sheets import Sheet, Source, cells, column_name, open_sheets
+from resgat.data.io.sheets import as_polars as as_polars
 
 Schema = Mapping[str, type[pl.DataType]]
+BAD_CELL = "_bad_cell"
 
 
-def read_table(path: Path, names: Collection[str]) -> pl.DataFrame:
-    """The first table of a CSV, Excel or Parquet file, found by its column `names`, and not yet typed."""
-    return named_cells(open_sheets(path, names)[0], names)
+def read_table(source: Source, names: Collection[str], between: tuple[date, date] | None = None) -> pl.DataFrame:
+    """The table of a CSV, Excel or Parquet file or of a frame, found by its column `names`, and not yet typed.
+
+    A workbook's sheets are read as one table. One with at most half of the best one's `names` holds something else.
+    """
+    tables = [named_cells(sheet, names) for sheet in open_sheets(source, names, between)]
+    found = [{*table.columns} & {*names} for table in tables]
+    best = max(found, key=len)
+    return pl.concat(
+        [table for table, has in zip(tables, found, strict=True) if 2 * len(has) > len(best) or not best],
+        how="diagonal",
+    )
 
 
 def named_cells(sheet: Sheet, expected: Collection[str]) -> pl.DataFrame:
@@ -32,11 +44,6 @@ def write_for_excel(table: pl.DataFrame, path: Path) -> None:
     table.with_columns(inert).write_csv(path, include_bom=True, line_terminator="\r\n", float_scientific=False)
 
 
-def as_polars(frame: Any) -> pl.DataFrame:
-    """A polars or pandas frame as a polars one."""
-    return frame if isinstance(frame, pl.DataFrame) else pl.from_pandas(frame, include_index=any(frame.index.names))
-
-
 def conform(
     table: pl.DataFrame,
     schema: Schema,
@@ -44,8 +51,12 @@ def conform(
     source: str,
     keep_numbers: bool = False,
     date_order: str | None = None,
+    mark_bad_cells: bool = False,
 ) -> pl.DataFrame:
-    """The schema's columns in their types, without empty rows. `keep_numbers` keeps other numeric columns too."""
+    """The schema's columns in their types, without empty rows. `keep_numbers` keeps other numeric columns too.
+
+    With `mark_bad_cells`, a cell that cannot be read is left empty, and the column BAD_CELL says so.
+    """
     names = [column_name(name) for name in table.columns]
     refuse_repeats(names, source)
     table = table.rename(dict(zip(table.columns, names, strict=True)))
@@ -65,18 +76,32 @@ def conform(
     numbers = number_reader(
         [given[name] for name in kinds if kinds[name] is pl.Float64 and table[name].dtype == pl.String]
     )
-    columns = []
+    columns, bad_cells = [], []
+    zone = zone_of(given["symbol"]) if "symbol" in given else None
     for name, kind in kinds.items():
         column = given[name]
         try:
             if kind is pl.Float64 and column.dtype == pl.String:
                 column = numbers(column)
-            columns.append(_cast(column, kind, date_order))
+            columns.append(_cast(column, kind, date_order, zone))
         except Unreadable as error:
-            row, problem = error.args
-            raise InputError(f"{source}, data row {row + 1}, column '{name}': '{column[row]}' {problem}.") from None
+            row, problem, *others = error.args
+            if not (mark_bad_cells and isinstance(error, BadCells)) or 2 * len(others[0]) > len(column):
+                raise InputError(f"{source}, data row {row + 1}, column '{name}': '{column[row]}' {problem}.") from None
+            columns.append(others[1])
+            is_bad = pl.int_range(len(column)).is_in(others[0].implode())
+            bad_cells.append(pl.when(is_bad).then(f"column '{name}': '" + column.cast(pl.String) + f"' {problem}"))
     typed = pl.DataFrame(columns)
-    return typed.filter(pl.any_horizontal(pl.all().is_not_null())) if all(c.has_nulls() for c in columns) else typed
+    if bad_cells:
+        typed = typed.with_columns(pl.coalesce(bad_cells).alias(BAD_CELL))
+    return typed.filter(pl.any_horizontal(pl.all().is_not_null())) if all(c.has_nulls() for c in typed) else typed
+
+
+def zone_of(symbols: pl.Series) -> str | None:
+    """The time zone of the exchange: codes are China's, and tickers America's."""
+    if symbols.dtype.is_nested() or (some := symbols.head(1000).cast(pl.String).drop_nulls()).is_empty():
+        return None
+    return ZONES["cn" if 2 * some.str.contains(r"\d{6}|^\d+$").sum() > len(some) else "us"]
 
 
 def distinct(column: pl.Series) -> pl.Series:
@@ -151,9 +176,15 @@ def _is_numeric(column: pl.Series, commas: bool) -> bool:
     )
 
 
-def _cast(column: pl.Series, kind: type[pl.DataType], date_order: str | None) -> pl.Series:
-    if column.dtype == pl.Datetime and kind in (pl.Date, pl.Datetime):
-        return column.dt.replace_time_zone(None).cast(kind)
+def _cast(column: pl.Series, kind: type[pl.DataType], date_order: str | None, zone: str | None) -> pl.Series:
+    if isinstance(column.dtype, pl.Datetime) and kind is pl.Date and column.dtype.time_zone:
+        moments = column.unique().drop_nulls()
+        days = pl.Series(moments.dt.strftime("%Y-%m-%d %H:%M:%S%z"), dtype=pl.Categorical)
+        column = column.replace_strict(moments, days, default=None)
+        return to_dates(column, zone=zone)
+    if isinstance(column.dtype, pl.Datetime) and kind in (pl.Date, pl.Datetime):
+        local = column.dt.convert_time_zone(zone) if zone and column.dtype.time_zone else column
+        return local.dt.replace_time_zone(None).cast(kind)
     if column.dtype == kind:
         return column
     if kind is pl.Float64 and (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)):
@@ -162,9 +193,9 @@ def _cast(column: pl.Series, kind: type[pl.DataType], date_order: str | None) ->
         raise Unreadable(0, "is not a single value")
     text = column.cast(pl.String)
     if kind is pl.Date:
-        return to_dates(text, date_order)
+        return to_dates(text, date_order, zone=zone)
     if kind is pl.Datetime:
-        return to_times(text, date_order)
+        return to_times(text, date_order, zone)
     if kind is pl.Float64:
         return number_reader([text])(text)
     return to_truth(text) if kind is pl.Boolean else text

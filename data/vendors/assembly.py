@@ -14,6 +14,7 @@ import polars as pl
 from resgat.core.errors import InputError
 from resgat.core.notes import Note, added_up
 from resgat.core.threads import in_threads
+from resgat.data.io.sheets import Source, is_path, name_of
 from resgat.data.io.tables import distinct, one_row_each, refuse_rows
 from resgat.data.markets import A_SHARE, is_a_share
 from resgat.data.schema import BAR_COLUMNS, KEYS, LEVELS, PRICES, REQUIRED, STATEMENT_KEYS, MarketData
@@ -36,16 +37,17 @@ UNDATED = date(1900, 1, 1)
 FACTS = {*FACTORS, "float_cap", "total_cap", "is_st"}
 
 
-def read_paths(paths: Sequence[Path], options: Options, notes: list[Note]) -> list[Table]:
+def read_paths(sources: Sequence[Source], options: Options, notes: list[Note]) -> list[Table]:
+    paths, frames = [Path(source) for source in sources if is_path(source)], [s for s in sources if not is_path(s)]
     tables = [table for path in paths if is_qlib(path) for table in read_qlib(path, options.universe)]
     for path in paths:
         if not path.exists():
             raise InputError(f"{path}: no bars found, since there is no such file or folder.")
-    files = [file for path in paths if not is_qlib(path) for file in files_under(path)]
-    tables += read_files(list(dict.fromkeys(files)), options, notes)
+    files = [*dict.fromkeys(file for path in paths if not is_qlib(path) for file in files_under(path)), *frames]
+    tables += read_files(files, options, notes)
     if not (tables := [table for table in tables if table.rows.height]):
         problem = "it holds no rows" if files else "it holds no CSV, text, Excel or Parquet file"
-        raise InputError(f"{', '.join(map(str, paths[:3]))}: no bars found, since {problem}.")
+        raise InputError(f"{', '.join(map(name_of, sources[:3]))}: no bars found, since {problem}.")
     return tables
 
 

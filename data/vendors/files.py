@@ -15,8 +15,8 @@ from resgat.core.errors import InputError, suggest
 from resgat.core.notes import Note
 from resgat.core.threads import in_threads
 from resgat.data.io.cells import Unreadable, to_dates, to_truth
-from resgat.data.io.sheets import Sheet, cells, column_name, open_sheets, plain_cells
-from resgat.data.io.tables import Schema, conform, distinct, refuse_repeats, refuse_rows
+from resgat.data.io.sheets import Sheet, Source, cells, column_name, open_sheets, plain_cells
+from resgat.data.io.tables import Schema, conform, distinct, refuse_repeats, refuse_rows, zone_of
 from resgat.data.schema import KEYS, UNIVERSES
 from resgat.data.symbols import spellings, symbol_in
 from resgat.data.universes import ALL, STORED_WEIGHT
@@ -87,11 +87,11 @@ def files_under(path: Path) -> list[Path]:
     )
 
 
-def read_files(files: Sequence[Path], options: Options, notes: list[Note]) -> list[Table]:
+def read_files(files: Sequence[Source], options: Options, notes: list[Note]) -> list[Table]:
     known = KNOWN | {column_name(theirs.partition("*")[0]) for theirs in options.columns.values()}
     empty: list[str] = []
 
-    def read(batch: Sequence[Path]) -> list[Table]:
+    def read(batch: Sequence[Source]) -> list[Table]:
         sheets = [sheet for file in batch for sheet in open_sheets(file, known)]
         empty.extend(Path(sheet.source).name for sheet in sheets if _is_empty(sheet))
         return read_sheets([sheet for sheet in sheets if not _is_empty(sheet)], options)
@@ -228,10 +228,11 @@ def _plain(
     if found is None:
         return None
     rows = found[0].rename({str(n): name for n, name in plan.names.items()})
+    zone = zone_of(rows["symbol"]) if "symbol" in rows.columns else None
     try:
         for name, kind in kinds.items():
             if kind is pl.Date:
-                rows = rows.with_columns(to_dates(rows[name], options.date_order, one_file=False))
+                rows = rows.with_columns(to_dates(rows[name], options.date_order, False, zone))
             elif kind is pl.Boolean:
                 rows = rows.with_columns(to_truth(rows[name]))
     except Unreadable:

@@ -234,11 +234,13 @@ def test_yfinance_in_parquet(tmp_path):
     assert_frame_equal(read_bars(tmp_path / "wide.parquet"), read_bars(path))
 
 
-def test_dates_moved_by_utc_are_refused(tmp_path):
+def test_dates_moved_by_utc_are_moved_back_or_refused(tmp_path):
     midnight = pl.col("date").cast(pl.Datetime).dt.replace_time_zone("Asia/Shanghai")
     assert read_bars(write(tmp_path / "a.parquet", TRUE.with_columns(midnight)))["date"][0] == TRUE["date"][0]
+    utc = TRUE.with_columns(midnight.dt.convert_time_zone("UTC"))
+    assert read_bars(write(tmp_path / "b.parquet", utc))["date"][0] == TRUE["date"][0]
     with pytest.raises(InputError, match="not in UTC"):
-        read_bars(write(tmp_path / "b.parquet", TRUE.with_columns(midnight.dt.convert_time_zone("UTC"))))
+        read_bars(write(tmp_path / "c.parquet", utc.with_columns(pl.col("date").dt.replace_time_zone(None))))
 
 
 def test_stray_bars_on_a_holiday_make_no_trading_day(tmp_path):
