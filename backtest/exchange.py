@@ -33,6 +33,8 @@ class Quotes(NamedTuple):
     split_ratio: np.ndarray
     """What one share of the day before has become."""
     written_down: np.ndarray
+    bought_out: np.ndarray
+    """Where every holding is closed at `price`, without an order or a cost."""
     member: np.ndarray
     buyable: np.ndarray
     barred: np.ndarray
@@ -158,7 +160,10 @@ def _quotes(panel: Panel, span: slice, market: Market, trading: TradingSettings,
     (upper, lower), (volume, variance) = in_threads(lambda work: work(), [limits, trailing])
     if trading.fill == "same_close":  # Booked on the next day, in that day's shares.
         price, upper, lower = (previous(values) / split_ratio for values in (price, upper, lower))
-    boards = market.boards_of(panel.symbols)
+    boards, bought_out = market.boards_of(panel.symbols), np.zeros(price.shape, bool)
+    if panel.payout is not None:
+        bought_out = ~np.isnan(panel.payout[span])
+        price[bought_out] = panel.payout[span][bought_out]
     return Quotes(
         price=price,
         upper=upper,
@@ -166,6 +171,7 @@ def _quotes(panel: Panel, span: slice, market: Market, trading: TradingSettings,
         close=np.fmax(panel.last_close[span], 0.0),
         split_ratio=split_ratio,
         written_down=panel.days_missing[span] >= trading.write_down_days,
+        bought_out=bought_out,
         member=np.array(panel.member[span]),
         buyable=np.ones(price.shape, bool) if panel.buyable is None else np.array(panel.buyable[span]),
         barred=np.zeros(price.shape, bool) if panel.barred is None else np.array(panel.barred[span]),

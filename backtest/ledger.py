@@ -234,11 +234,15 @@ def _match_orders(
     upper, lower = quotes.upper[day], quotes.lower[day]
     to_sell, to_buy, sales, purchases = journal.lists[1], journal.lists[2], 0, 0
     for i in stocks:
+        if quotes.bought_out[day, i]:
+            orders[i] = -shares[i]
         order = orders[i]
         if not order:
             continue
         at_upper, at_lower = at_limits(price[i], upper[i], lower[i])
-        if np.isnan(price[i]):
+        if quotes.bought_out[day, i]:
+            filled[i] = order
+        elif np.isnan(price[i]):
             reason[i] = SUSPENDED
         elif order > max(-shares[i], 0.0) and quotes.barred[day, i]:
             reason[i] = RESTRICTED
@@ -262,6 +266,8 @@ def _price_fill(
 ) -> tuple[float, float, float, float, float]:
     """The cash that a fill takes, the price paid, the impact within that, the commission and the duties."""
     market, impact = quotes.price[day, i], 0.0
+    if quotes.bought_out[day, i]:
+        return size * market, market, 0.0, 0.0, 0.0
     if terms.impact and quotes.volume[day - 1, i]:
         volume = quotes.volume[day - 1, i] * quotes.split_ratio[day, i]
         impact = terms.impact * quotes.volatility[day - 1, i] * np.sqrt(abs(size) / volume)

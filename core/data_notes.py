@@ -61,6 +61,10 @@ OTHERS = {
     "missing_rows": message(
         "{count} previous closes are above the last bar, such as {symbol} on {date}: rows seem to be missing."
     ),
+    "codes_joined": message("{count} codes are joined with their company's newer one, such as {symbol} with {new}."),
+    "tickers_reused": message(
+        "{count} tickers went to another company, such as {symbol} after {date}. The two are kept apart."
+    ),
     "files_kept": message("Your own files are kept as {names}."),
     "indices_among_bars": message("These are indices, and are not ranked: {names}."),
     "stray_days": message(

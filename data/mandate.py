@@ -13,6 +13,7 @@ from resgat.core.arrays import carry_forward
 from resgat.core.errors import InputError, suggest
 from resgat.core.notes import Note
 from resgat.core.settings import Settings
+from resgat.data.identity import as_companies_over
 from resgat.data.io.tables import conform, read_table, refuse_rows
 from resgat.data.panel import Panel
 from resgat.data.schema import MEMBER_COLUMNS
@@ -149,7 +150,8 @@ def _restricted(path: Path | None, panel: Panel) -> tuple[pl.DataFrame, list[Not
     table = pl.concat([empty, conform(cells, MEMBER_COLUMNS, ["symbol"], str(path))], how="diagonal")
     refuse_rows(table, pl.col("symbol").is_null(), str(path), "give a symbol.")
     refuse_rows(table, pl.col("end") < pl.col("start"), str(path), "the restriction ends before it starts. Correct it.")
-    table = table.with_columns(spelt_as(table["symbol"], panel.symbols))
+    table = table.with_columns(spelt_as(table["symbol"], [*panel.symbols, *panel.renamed]))
+    table = as_companies_over(table, panel.aliases)
     if not (unknown := set(table["symbol"]) - set(panel.symbols)):
         return table, []
     if names := sorted(symbol for symbol in unknown if not symbol.isascii()):

@@ -12,7 +12,9 @@ import polars as pl
 from resgat.core.arrays import carry_forward, previous, read_only
 from resgat.core.errors import InputError
 from resgat.core.notes import Note
+from resgat.data.actions import payouts
 from resgat.data.fundamentals import Fundamentals
+from resgat.data.identity import Alias, as_companies
 from resgat.data.schema import BAR_COLUMNS, KEYS, LEVELS, PRICES, MarketData
 from resgat.data.universes import MEMBERS, STORED_WEIGHT, Universe, first_day_of, members_of, universes_of
 from resgat.data.validation import SPLIT, VWAP_SLACK, before, dated_by_period
@@ -20,7 +22,17 @@ from resgat.data.validation import SPLIT, VWAP_SLACK, before, dated_by_period
 MAX_CELLS = 100_000_000
 ADJUSTED_BASE = 100.0
 BY_DAY = ["dates", *PRICES, "vwap", "volume", "pre_close", "adjustment", "is_adjusted", "float_cap", "total_cap"]
-BY_DAY += ["member", "learnt", "buyable", "barred", "benchmark_weights", "known_weights", "is_st", "benchmark"]
+BY_DAY += [
+    "member",
+    "learnt",
+    "buyable",
+    "barred",
+    "benchmark_weights",
+    "known_weights",
+    "is_st",
+    "benchmark",
+    "payout",
+]
 OLD_DAYS = 2500
 """The age of a stock that is there from the data's first day."""
 REMEMBERING = ["last_close", "returns", "days_missing"]
@@ -87,6 +99,16 @@ class Panel:
     weighting: str = "float_cap"
     offset: int = 0
     """How many days of the data lie before the first of `dates`."""
+    actions: pl.DataFrame | None = None
+    """The folder's corporate actions, those after the last day included."""
+    payout: np.ndarray | None = None
+    """What a share is paid on the day that it is bought out, and missing on any other."""
+    aliases: list[Alias] = field(default_factory=list)
+
+    @property
+    def renamed(self) -> dict[str, str]:
+        """For each code that is no longer in use, the company's current one."""
+        return {alias.symbol: alias.company for alias in self.aliases if alias.until == date.max}
 
     @cached_property
     def traded(self) -> np.ndarray:
@@ -99,7 +121,7 @@ class Panel:
 
     @cached_property
     def last_close(self) -> np.ndarray:
-        return carry_forward(self.close)
+        return carry_forward(self.close if self.payout is None else np.fmax(self.close, self.payout))
 
     @cached_property
     def returns(self) -> np.ndarray:
@@ -211,7 +233,9 @@ class Panel:
 
     def locate(self, table: pl.DataFrame) -> tuple[pl.DataFrame, np.ndarray, np.ndarray]:
         """The rows of a `date, symbol` table that fall on the panel, with their days and stocks."""
-        rows = table.filter(pl.col("date").is_in(self.dates.tolist()), pl.col("symbol").is_in(self.symbols))
+        current = {alias.company for alias in self.aliases}  # A ticker that a company took over means that company.
+        rows = as_companies(table, [alias for alias in self.aliases if alias.symbol not in current])
+        rows = rows.filter(pl.col("date").is_in(self.dates.tolist()), pl.col("symbol").is_in(self.symbols))
         return rows, *_positions(rows, self.dates, self.symbols)
 
     def table(self, days: np.ndarray, stocks: np.ndarray, **columns: np.ndarray | pl.Series) -> pl.DataFrame:
@@ -301,6 +325,9 @@ def build_panel(data: MarketData, origins: Mapping[str, tuple[float, int]] | Non
         extras=_extras(data, dates, symbols),
         benchmark=_benchmark(data.benchmark, dates),
         index=data.index,
+        actions=data.actions,
+        payout=payouts(data.actions, dates, symbols, close),
+        aliases=data.aliases,
     )
 
 

@@ -11,6 +11,7 @@ import polars as pl
 from resgat.core.errors import ImpossibleBars, InputError
 from resgat.core.notes import Note
 from resgat.data.calendars import calendar_of
+from resgat.data.identity import identified
 from resgat.data.io.sheets import Source, as_polars, column_name, is_path, name_of, open_sheets
 from resgat.data.io.tables import Schema, conform, one_row_each, read_table
 from resgat.data.markets import likely_market
@@ -64,7 +65,7 @@ def read_folder(
         raise InputError(
             f"{name_of(path)}: no bars found, since it holds {held}. Give it to resgat import with the bars."
         )
-    return replace(contents, bars=without_stray_days(contents.bars, contents.notes))
+    return identified(replace(contents, bars=without_stray_days(contents.bars, contents.notes)))
 
 
 def is_data_folder(path: Path) -> bool:
@@ -89,8 +90,9 @@ def read_stored(folder: Path, between: tuple[date, date] | None = None) -> Marke
         if name == "bars" or not (stored.by_hand or file.name in manifest.get("files", [])):
             continue
         table = stored.check(cells := read_table(file, stored.columns), str(file))
-        if "symbol" in stored.columns:
-            table = table.with_columns(spelt_as(table["symbol"], symbols))
+        table = table.with_columns(
+            spelt_as(table[key], symbols) for key in {"symbol", "new_symbol"} & {*stored.columns}
+        )
         if name == "benchmark" and "symbol" in cells.columns and cells["symbol"].count():
             contents = replace(contents, index=standard(str(cells["symbol"].drop_nulls()[0])))
         contents = contents.with_table(name, table)

@@ -34,7 +34,7 @@ ANNOUNCED_NAMES += [
     "实际公告日期",
     "定期报告实际披露日期",
 ]
-SIDE_TABLES = ["members", "benchmark", "extras", "industries", "fundamentals"]
+SIDE_TABLES = ["members", "benchmark", "extras", "industries", "fundamentals", "actions"]
 UNIVERSES = "universes"
 
 
@@ -56,6 +56,9 @@ class MarketData:
     """The benchmark's symbol."""
     notes: list[Note] = field(default_factory=list)
     """What reading the files did to them."""
+    actions: pl.DataFrame | None = None
+    aliases: list = field(default_factory=list)
+    """The symbols that stand for another on some days: see `data/identity.py`."""
 
     def until(self, last: date) -> "MarketData":
         """The bars decide a panel's days, and it takes nothing later from the other tables."""

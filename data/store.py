@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 from resgat.core.errors import InputError
 from resgat.core.files import PARTIAL, put_in_place, scratch_folder
 from resgat.data import validation
+from resgat.data.actions import ACTION_COLUMNS, check_actions
 from resgat.data.io.tables import Schema
 from resgat.data.schema import (
     BAR_COLUMNS,
@@ -46,6 +47,7 @@ TABLES = {
     "extras": StoredTable(".parquet", KEYS, validation.check_extras),
     "industries": StoredTable(".csv", KEYS, validation.check_industries, by_hand=False),
     "fundamentals": StoredTable(".parquet", STATEMENT_KEYS, validation.check_fundamentals),
+    "actions": StoredTable(".csv", ACTION_COLUMNS, check_actions),
     UNIVERSES: StoredTable(".csv", {**MEMBER_COLUMNS, **WEIGHT_COLUMNS}, validation.check_universe),
 }
 FORMAT = 1
