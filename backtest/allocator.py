@@ -104,8 +104,9 @@ class Allocator:
 
     Settings: ClassVar[type[AllocatorSettings]] = AllocatorSettings
 
-    def __init__(self, settings: Any, stocks: int, seed: int = 0) -> None:
-        self.settings, self.seed = settings, seed
+    def __init__(self, settings: Any, stocks: int, seed: int = 0, base: Any = None) -> None:
+        """`base` is the config section of the allocator that the settings name as such."""
+        self.settings, self.seed, self.base = settings, seed, base
         self.state: Any = self.new_state(stocks)
 
     def new_state(self, stocks: int) -> Any:

@@ -43,8 +43,8 @@ class Reinforcement(Allocator):
     settings: RLSettings
     state: RLState
 
-    def __init__(self, settings: RLSettings, stocks: int, seed: int = 0) -> None:
-        super().__init__(settings, stocks, seed)
+    def __init__(self, settings: RLSettings, stocks: int, seed: int = 0, base: Any = None) -> None:
+        super().__init__(settings, stocks, seed, base)
         self.policy: Policy | None = None
         self.learnt: dict[str, Parameters] = {}
         """By the day of training: the policies that left the rule."""
