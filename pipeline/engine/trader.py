@@ -23,7 +23,8 @@ class Trader:
     def __init__(self, config: Config, name: str, stocks: int, capital: float | None = None, run: int = 0) -> None:
         """`run` counts an allocator's seeds, from the config's."""
         self.config, self.settings = config, config.section(name)
-        self.allocator = ALLOCATORS[name](self.settings, stocks, config.seed + run)
+        base = config.section(self.settings.base) if self.settings.base else None
+        self.allocator = ALLOCATORS[name](self.settings, stocks, config.seed + run, base)
         self.strategy = Strategy(self.allocator, stocks, capital or config.trading.capital)
         self.base = Trader(config, self.settings.base, stocks, capital) if self.settings.base else None
         self.state: TraderState = TraderState(self.strategy.state, self.base.state if self.base else Stateless())
