@@ -14,7 +14,7 @@ from resgat.backtest.exchange import open_exchange
 from resgat.backtest.settings import CostSettings, TradingSettings
 from resgat.core.threads import cores
 from resgat.data import MarketData, SimulationSettings, build_panel, simulate
-from resgat.factors.features import FactorSettings, compute, compute_features
+from resgat.factors import FactorSettings, compute, compute_features
 from resgat.factors.operators import INPUTS
 from resgat.models import GraphAttention
 from resgat.pipeline import run

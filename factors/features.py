@@ -1,14 +1,13 @@
-"""From a panel and formulas to factor values: a frame for users, and a row per member and day for the models."""
+"""From a panel and a config's formulas to factor values: a row for each member and day."""
 
-import tomllib
+import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
-import polars as pl
 from pydantic import Field, field_validator
 
 from resgat.core.arrays import read_only
@@ -16,15 +15,13 @@ from resgat.core.errors import InputError, suggest
 from resgat.core.kernels import kernel
 from resgat.core.settings import Settings
 from resgat.data.fundamentals import AS_REPORTED
-from resgat.data.panel import Panel, build_panel
-from resgat.data.reading import read_folder
-from resgat.data.schema import MarketData
-from resgat.data.validation import BY_PERIOD, check_bars, check_members
+from resgat.data.panel import Panel
+from resgat.data.validation import BY_PERIOD
 from resgat.factors.engine import evaluate
 from resgat.factors.formula import MAX_WINDOW, Node, constant, derive, parse
+from resgat.factors.formula_sets import SETS, check_set_name, formula_set, read_set, shipped_formulas
 from resgat.factors.operators import INPUTS, REPORT_AGE
 
-SETS = {file.stem: file for file in sorted((Path(__file__).parent / "sets").glob("*.toml"))}
 FUNDAMENTAL, FUNDAMENTAL_ITEMS = "fundamental", ["net_profit_ttm", "revenue_ttm", "equity"]
 CAPS = {"cap", "float_cap", "turnover"}
 FLOAT32_MAX = float(np.finfo(np.float32).max)
@@ -32,9 +29,9 @@ FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 class FactorSettings(Settings):
     sets: list[str] = ["alpha101", "slow", FUNDAMENTAL]
-    """Shipped formula sets. `fundamental` gives the factors for which the data has statements."""
+    """Of alpha101, alpha158, slow and fundamental (which needs statements), and .toml files of your own or mined."""
     formulas: dict[str, str] = {}
-    """Your own, as name = formula."""
+    """Your own, as name = formula. One may name another, or any factor of a set."""
     columns: list[str] = []
     """Extra columns of the data, or items of its statements, to use as factors."""
     missing: Literal["borrow", "keep"] = "borrow"
@@ -42,11 +39,16 @@ class FactorSettings(Settings):
     alpha_windows: list[Annotated[int, Field(ge=1, le=MAX_WINDOW)]] = Field([1], min_length=1)
     """Each Alpha101 factor enters once for each window: as it is for 1, else as smooth(alpha, window)."""
 
+    @field_validator("sets", mode="before")
+    @classmethod
+    def _paths_as_text(cls, names: Any) -> Any:
+        return [str(name) if isinstance(name, Path) else name for name in names] if isinstance(names, list) else names
+
     @field_validator("sets")
     @classmethod
-    def _shipped(cls, names: list[str]) -> list[str]:
+    def _known_sets(cls, names: list[str]) -> list[str]:
         for name in names:
-            formula_set(name)
+            check_set_name(name)
         return names
 
 
@@ -85,47 +87,20 @@ def day_slices(day: np.ndarray) -> list[slice]:
     return [slice(start, stop) for start, stop in zip(starts, [*starts[1:], len(day)], strict=False)]
 
 
-def formula_set(name: str) -> dict[str, str]:
-    if name not in SETS:
-        raise InputError(f"'{name}' is not a factor set. {suggest(name, SETS)}")
-    return tomllib.loads(SETS[name].read_text(encoding="utf-8"))
-
-
 def formula_texts(settings: FactorSettings) -> list[object]:
-    """Everything that defines the factors, for keys and fingerprints: a set's name alone would not do."""
-    return [settings, *map(formula_set, settings.sets)]
+    """Everything that defines the factors, for keys and fingerprints: a set's text, wherever its file lies."""
+    sets = [read_set(name) for name in settings.sets]
+    own = [
+        settings.formulas,
+        *(each.formulas for name, each in zip(settings.sets, sets, strict=True) if name not in SETS),
+    ]
+    words = {word for texts in own for text in texts.values() for word in re.findall(r"\w+", text.lower())}
+    named = {name: text for name, text in shipped_formulas().items() if name.lower() in words}
+    return [settings.model_dump(exclude={"sets"}), [name in SETS and name for name in settings.sets], sets, named]
 
 
-def compute(bars: Any, formulas: str | Mapping[str, str] = "alpha101", members: Any = None) -> pl.DataFrame:
-    """Factor values before preprocessing, as `date, symbol` and a column for each formula, one row per traded bar.
-
-    Args:
-        bars: A data folder, or a polars or pandas frame with the columns of its bars.
-        formulas: The name of a shipped set, or formulas by name.
-        members: A frame of `symbol, start, end`. Only members shape a cross-section; by default every stock does.
-
-    Example:
-        compute(read_bars("my_data"), {"gap": "open / delay(close, 1)"})
-    """
-    texts = formula_set(formulas) if isinstance(formulas, str) else formulas
-    if {"date", "symbol"} & set(texts):
-        raise InputError("A formula cannot be named 'date' or 'symbol'. Rename it.")
-    data = read_folder(bars) if isinstance(bars, str | Path) else MarketData(check_bars(bars))
-    panel = build_panel(data if members is None else replace(data, members=check_members(members), universes={}))
-    nodes = [parse_for(panel, name, text) for name, text in texts.items()]
-    columns: dict[int, pl.Series] = {}
-    rows = np.count_nonzero(panel.traded)
-
-    def receive(position: int, values: np.ndarray) -> None:
-        _gather(values, panel.traded, np.inf, column := np.empty(rows))
-        columns[position] = pl.Series(column, nan_to_null=True)
-
-    evaluate(panel, nodes, receive)
-    return panel.table(*np.nonzero(panel.traded)).hstack([columns[n].alias(name) for n, name in enumerate(texts)])
-
-
-def parse_for(panel: Panel, name: str, formula: str) -> Node:
-    return _usable(parse(name, formula, panel.extras, panel.items), panel)
+def parse_for(panel: Panel, name: str, formula: str, others: Mapping[str, str] | None = None) -> Node:
+    return _usable(parse(name, formula, panel.extras, panel.items, others), panel)
 
 
 def panel_factors(settings: FactorSettings, panel: Panel) -> dict[str, Node]:
@@ -145,8 +120,15 @@ def _usable(node: Node, panel: Panel) -> Node:
 
 def parse_factors(settings: FactorSettings, columns: Collection[str], items: Collection[str] = ()) -> dict[str, Node]:
     nodes: dict[str, Node] = {}
-    for set_name in settings.sets:
-        for name, text in formula_set(set_name).items():
+    named, own = dict(shipped_formulas()), []
+    for set_name in dict.fromkeys(settings.sets):
+        found = read_set(set_name)
+        if set_name not in SETS:  # A file means the same in any config, so it sees no other file's names.
+            others = {**shipped_formulas(), **found.formulas}
+            own += [(name, parse(name, text, columns, items, others)) for name, text in found.factors.items()]
+            named |= found.formulas
+            continue
+        for name, text in found.factors.items():
             node = parse(name, text, items=FUNDAMENTAL_ITEMS)
             needed = (
                 {leaf.name for leaf in node.leaves() if leaf.take is not None} if set_name == FUNDAMENTAL else set()
@@ -156,7 +138,6 @@ def parse_factors(settings: FactorSettings, columns: Collection[str], items: Col
             for window in settings.alpha_windows if set_name == "alpha101" else [1]:
                 smoothed = {f"{name}_smooth{window}": derive("smooth", node, constant(window))}
                 nodes |= smoothed if window > 1 else {name: node}
-    own = []
     for name in settings.columns:
         if name.lower() in INPUTS:
             raise InputError(f"factors.columns: '{name}' is the name of a built-in input. Rename the column.")
@@ -164,9 +145,13 @@ def parse_factors(settings: FactorSettings, columns: Collection[str], items: Col
             remedy = suggest(name, known) if known else "The data has no extra columns."
             raise InputError(f"factors.columns: '{name}' is not an extra column of the data. {remedy}")
         own.append((name, Node(name.lower(), take=None if name.lower() in columns else AS_REPORTED)))
-    for name, node in own + [(name, parse(name, text, columns, items)) for name, text in settings.formulas.items()]:
-        if name in nodes and name not in formula_set(FUNDAMENTAL):  # That set joins unasked, and so gives way.
+    named |= settings.formulas
+    own += [(name, parse(name, text, columns, items, named)) for name, text in settings.formulas.items()]
+    gives_way = set(formula_set(FUNDAMENTAL))  # That set joins unasked.
+    for name, node in own:
+        if nodes.get(name, node) != node and name not in gives_way:
             raise InputError(f"Two factors are named '{name}'. Rename yours.")
+        gives_way.discard(name)
         nodes[name] = node
     if not nodes:
         lacking = " The set fundamental needs financial statements." if FUNDAMENTAL in settings.sets else ""
@@ -191,7 +176,7 @@ def compute_features(
     size = len(day) * len(nodes)
     columns = (np.empty(size, np.float32) if scratch is None else scratch[:size]).reshape(len(nodes), len(day))
     in_universe = panel.in_universe[days.start : days.stop]
-    evaluate(panel, list(nodes.values()), lambda n, values: _gather(values, in_universe, FLOAT32_MAX, columns[n]), days)
+    evaluate(panel, list(nodes.values()), lambda n, values: gather(values, in_universe, FLOAT32_MAX, columns[n]), days)
     trainable = np.ones(len(day), bool) if panel.learnt is None else panel.learnt[day, stock]
     borrowed = [
         n for n, node in enumerate(nodes.values()) if settings.missing == "borrow" and may_be_absent(node, panel)
@@ -200,7 +185,7 @@ def compute_features(
 
 
 @kernel
-def _gather(values: np.ndarray, chosen: np.ndarray, bound: float, out: np.ndarray) -> None:
+def gather(values: np.ndarray, chosen: np.ndarray, bound: float, out: np.ndarray) -> None:
     row = np.uint64(0)
     for day in range(len(chosen)):
         for stock in range(chosen.shape[1]):

@@ -3,7 +3,8 @@
 import math
 import re
 from collections.abc import Collection, Mapping
-from functools import cache
+from difflib import get_close_matches
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from lark import Lark, Token, Tree, UnexpectedInput
@@ -22,6 +23,11 @@ QLIB_NAMES = {
     "cov": "covariance",
     "greater": "max",
     "less": "min",
+    "med": "median",
+    "resi": "residual",
+    "wma": "decay_linear",
+    "idxmax": "ts_argmax",
+    "idxmin": "ts_argmin",
 }
 
 GRAMMAR = r"""
@@ -73,15 +79,28 @@ def apply(name: str, *operands: Node, window: int = 0) -> Node:
 def derive(name: str, *arguments: Node) -> Node:
     """Expand an operator that is defined by a formula."""
     signature, formula = DERIVED[name]
-    return _Builder((), (), dict(zip(signature, arguments, strict=True))).build(_tree(formula))
+    return _Builder((), (), {}, dict(zip(signature, arguments, strict=True))).build(_tree(formula))
 
 
-def parse(name: str, formula: str, columns: Collection[str] = (), items: Collection[str] = ()) -> Node:
-    """`columns` are the user's own inputs, and `items` the statements'. An error points at its place in the formula."""
+def parse(
+    name: str,
+    formula: str,
+    columns: Collection[str] = (),
+    items: Collection[str] = (),
+    others: Mapping[str, str] | None = None,
+) -> Node:
+    """`columns` are the user's own inputs, `items` the statements', and `others` the formulas that it may name.
+
+    An error points at its place in the formula.
+    """
+    return _parse(name, formula, _Builder(columns, items, others or {}, {}), 0)
+
+
+def _parse(name: str, formula: str, builder: "_Builder", depth: int) -> Node:
     if len(formula) > MAX_LENGTH:
         raise InputError(f"Formula '{name}' is longer than {MAX_LENGTH:,} characters. Shorten it.")
     try:
-        return _Builder(columns, items, {}).value(_tree(formula), 0)
+        return builder._replace(within=(*builder.within, name)).value(_tree(formula), depth)
     except UnexpectedInput as error:
         ended = getattr(getattr(error, "token", None), "type", None) == "$END"
         place = len(formula) if ended else error.pos_in_stream or 0
@@ -99,7 +118,7 @@ def _parser() -> Lark:
     return Lark(GRAMMAR, start="choice", parser="lalr")
 
 
-@cache
+@lru_cache(maxsize=2048)  # Mining parses far more, each once.
 def _tree(formula: str) -> Tree:
     return _parser().parse(formula)
 
@@ -114,19 +133,25 @@ class _Mistake(Exception):
 class _Builder(NamedTuple):
     columns: Collection[str]
     items: Collection[str]
+    others: Mapping[str, str]
     bound: Mapping[str, Node]
+    """The arguments of an operator that is defined by a formula."""
+    within: tuple[str, ...] = ()
+    """The formulas that are being expanded, outermost first."""
 
     def value(self, tree: Tree | Token, depth: int) -> Node:
         node = self.build(tree, depth)
         if node.name in GROUPINGS:
             raise _Mistake("an industry level can only be the second argument of indneutralize.", tree)
+        if node.size > MAX_NODES:
+            raise _Mistake(f"it expands to more than {MAX_NODES:,} operations. Simplify it.", tree)
         return node
 
     def build(self, tree: Tree | Token, depth: int = 0) -> Node:
-        if isinstance(tree, Token):
-            return self._leaf(tree)
-        if depth > MAX_DEPTH:
+        if depth > MAX_DEPTH + isinstance(tree, Token):
             raise _Mistake(f"it nests more than {MAX_DEPTH} operations deep. Simplify it.", tree)
+        if isinstance(tree, Token):
+            return self._leaf(tree, depth)
         parts: list = tree.children
         if tree.data == "call":
             return self._call(parts[0], parts[1:], depth + 1)
@@ -140,7 +165,7 @@ class _Builder(NamedTuple):
             return operand
         return apply("*", constant(-1), operand) if operand.name else constant(-operand.number)
 
-    def _leaf(self, token: Token) -> Node:
+    def _leaf(self, token: Token, depth: int) -> Node:
         name = token.lower()
         if token.type == "NUMBER":
             if math.isinf(float(token)):
@@ -156,10 +181,18 @@ class _Builder(NamedTuple):
             return Node(name, take=ANNOUNCED)
         if match := re.fullmatch(r"adv(\d+)", name):
             return derive("mean", Node("volume"), _window(constant(float(match[1])), 1, token))
-        raise _Mistake(
-            f"'{token}' is not an input. {suggest(name, [*INPUTS, *GROUPINGS, *self.columns, *self.items, 'adv20'])}",
-            token,
-        )
+        return self._other_formula(token, depth)
+
+    def _other_formula(self, token: Token, depth: int) -> Node:
+        spelt = {other.lower(): other for other in self.others}
+        name = str(token) if token in self.others else spelt.get(token.lower())
+        if name is None:
+            inputs = [*INPUTS, *GROUPINGS, *self.columns, *self.items, "adv20"]
+            near = get_close_matches(token.lower(), spelt, n=1, cutoff=0.85)
+            raise _Mistake(f"'{token}' is not an input. {suggest(token, [*inputs, *near])}", token)
+        if name in self.within:
+            raise _Mistake(f"it is defined by itself: {' > '.join([*self.within, name])}.", token)
+        return _parse(name, self.others[name], self, depth + 1)
 
     def _call(self, token: Token, arguments: list, depth: int) -> Node:
         name = token.lower()
@@ -184,20 +217,19 @@ class _Builder(NamedTuple):
             name, signature = f"ts_{name}", "xd"
         if "g" in signature and nodes[-1].name not in GROUPINGS:
             raise _Mistake("give IndClass.sector, IndClass.industry or IndClass.subindustry.", arguments[-1])
-        if "d" in signature:
-            nodes[-1] = _window(nodes[-1], OPERATORS[name].min_window if name in OPERATORS else 0, arguments[-1])
+        if "q" in signature and (nodes[-1].name or not 0 <= nodes[-1].number <= 1):
+            raise _Mistake("give a share from 0 to 1.", arguments[-1])
+        if "d" not in signature:
+            return derive(name, *nodes) if name in DERIVED else apply(name, *nodes)
+        place = signature.index("d")
+        if name in OPERATORS:
+            days = _window(nodes.pop(place), OPERATORS[name].min_window, arguments[place])
+            return apply(name, *nodes, window=int(days.number) * OPERATORS[name].reach)
+        nodes[place] = _window(nodes[place], 0, arguments[place])
         try:
-            if name in DERIVED:
-                node = derive(name, *nodes)
-            else:
-                node = (
-                    apply(name, *nodes[:-1], window=int(nodes[-1].number)) if "d" in signature else apply(name, *nodes)
-                )
+            return derive(name, *nodes)
         except _Mistake as mistake:
-            raise _Mistake(mistake.args[0], arguments[-1]) from None
-        if node.size > MAX_NODES:
-            raise _Mistake(f"it expands to more than {MAX_NODES:,} operations. Simplify it.", token)
-        return node
+            raise _Mistake(mistake.args[0], arguments[place]) from None
 
     def _by_period(self, token: Token, arguments: list, depth: int) -> Node:
         name = token.lower()

@@ -11,7 +11,7 @@ from resgat.factors import cross_section, pointwise, windows
 
 
 class Operator(NamedTuple):
-    """`kernel(*operands, [window], [in_universe], out)`. In `signature`, d is a window and g a grouping."""
+    """`kernel(*operands, [window], [in_universe], out)`. In `signature`, d is a window, g a grouping, q a share."""
 
     kernel: Callable[..., None]
     signature: str
@@ -19,6 +19,8 @@ class Operator(NamedTuple):
     min_window: int = 1
     in_blocks: bool = False
     """Whether its rounding depends on the day at which it starts."""
+    reach: int = 1
+    """The days that it reads for each day of its window. The kernel is given their number."""
 
 
 def _arithmetic(operation: int) -> Operator:
@@ -59,6 +61,8 @@ OPERATORS = {
     "ts_argmax": Operator(partial(windows.days_since_extreme, 1), "xd"),
     "ts_rank": Operator(windows.ts_rank, "xd"),
     "decay_linear": Operator(windows.decay_linear, "xd"),
+    "ema": Operator(windows.ema, "xd", in_blocks=True, reach=windows.EMA_REACH),
+    "quantile": Operator(windows.quantile, "xdq"),
     "stddev": Operator(windows.stddev, "xd", min_window=2, in_blocks=True),
     "covariance": Operator(partial(windows.moments, windows.COVARIANCE), "xyd", min_window=2, in_blocks=True),
     "correlation": Operator(partial(windows.moments, windows.CORRELATION), "xyd", min_window=2, in_blocks=True),
@@ -74,6 +78,15 @@ DERIVED = {
     "mean": ("xd", "sum(x, d) / d"),
     "sqrt": ("x", "x ^ 0.5"),
     "beta": ("xyd", "covariance(x, y, d) / stddev(y, d) ^ 2"),
+    "residual": ("xyd", "x - mean(x, d) - beta(x, y, d) * (y - mean(y, d))"),
+    "slope": ("xd", "beta(x, listed_days, d)"),
+    "median": ("xd", "quantile(x, d, 0.5)"),
+    "peer_residual": (  # Adding 0 times the other leaves out the stocks that lack either.
+        "xy",
+        "x - peer_mean(x + 0 * y) - (y - peer_mean(y + 0 * x))"
+        " * peer_mean((x - peer_mean(x + 0 * y)) * (y - peer_mean(y + 0 * x)))"
+        " / peer_mean((y + 0 * x - peer_mean(y + 0 * x)) ^ 2)",
+    ),
     "skew": (
         "xd",
         "(mean(x * x * x, d) - 3 * mean(x, d) * mean(x * x, d) + 2 * mean(x, d) * mean(x, d) * mean(x, d))"

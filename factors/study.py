@@ -1,4 +1,4 @@
-"""Every factor on its own: how complete it is, how well it ordered returns, and which others it resembles."""
+"""Every factor: how complete it is, how well it ordered returns, which others it resembles and what it adds to them."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -10,20 +10,14 @@ from resgat.core.deciles import DECILE_COUNT
 from resgat.data.panel import Panel
 from resgat.factors.engine import evaluate
 from resgat.factors.formula import Node
+from resgat.factors.marginal import Frictions, net_ics, returns_added
+from resgat.factors.sample import Holding, Packing, Sample
 from resgat.factors.statistics import Ordered, correlations, decile_returns, ic_figures, known_mean, ordered
 
 HORIZONS, LAGS = [1, 5, 10, 20], [1, 5]
 MODEL_HORIZONS, MODEL_LAGS = [1, 2, 3, 5, 10, 20], [1, 2, 3, 5, 10]
 SPARSE_BELOW = 0.5
 CLUSTER_CORRELATION, CORRELATION_DAYS = 0.7, 60
-
-
-class Holding(NamedTuple):
-    """The return that a factor is judged on, as `Panel.forward_returns` takes it."""
-
-    horizon: int
-    price: str
-    delay: int
 
 
 class _Measured(NamedTuple):
@@ -52,31 +46,33 @@ def rank_ic_decay(panel: Panel, days: range, scores: Mapping[str, np.ndarray], h
 class FactorStudy:
     """Over the members that traded on `days`. No return that ends after those days is used."""
 
-    def __init__(self, panel: Panel, days: range, holding: Holding) -> None:
-        self.panel, self.days, self.holding = panel, days, holding
-        in_universe = panel.in_universe[days.start : days.stop]
-        # Each day's members are packed to the left, since on any one day most stocks are not members.
-        self.stocks = np.ascontiguousarray(
-            np.argsort(~in_universe, kind="stable")[:, : max(in_universe.sum(axis=1).max(), 1)]
-        )
-        self.padding = ~np.take_along_axis(in_universe, self.stocks, axis=1)
-        self.cells = np.array(days)[:, None] * in_universe.shape[1] + self.stocks
+    def __init__(self, panel: Panel, days: range, holding: Holding, frictions: Frictions) -> None:
+        self.panel, self.days, self.holding, self.frictions = panel.part(range(days.stop)), days, holding, frictions
+        self.members = Packing(panel.in_universe, days)
         self.points = decay_points(holding.horizon, HORIZONS, LAGS)
-        self.later = [ordered(self._returns(*point)) for point in self.points]
-        self.returns = self._returns(holding.horizon, 0)
+        self.later = [ordered(self.members.pack(self._returns(*point))) for point in self.points]
+        self.returns = self.members.pack(self._returns(holding.horizon, 0))
         self.sampled = np.unique(np.linspace(0, len(days) - 1, CORRELATION_DAYS).astype(int))
 
     def tables(self, factors: Mapping[str, Node]) -> dict[str, pl.DataFrame]:
         found: dict[int, _Measured] = {}
+        horizon, purge = self.holding.horizon, self.holding.delay + self.holding.horizon
+        traded = Sample(self.frictions.tradable, self.days[:-purge], horizon)
+        ranks = np.empty((len(factors), *traded.stocks.shape), np.float32)
 
         def receive(position: int, values: np.ndarray) -> None:
-            found[position] = self._measure(ordered(self._packed(values)))
+            found[position] = self._measure(ordered(self.members.pack(values)))
+            traded.ranks(values, ranks[position])
 
-        evaluate(self.panel, list(factors.values()), receive)
+        evaluate(self.panel, list(factors.values()), receive, self.days)
         names, measured = list(factors), [found[position] for position in range(len(factors))]
+        returns = self._returns(horizon, 0)
+        added = net_ics(traded, ranks, returns) | returns_added(traded, ranks, returns, self.frictions, purge)
         likeness = _likeness(np.array([factor.ranks for factor in measured]))
         summary = pl.DataFrame([factor.figures for factor in measured], schema_overrides={"flag": pl.String})
-        summary = summary.fill_nan(None)
+        summary = summary.with_columns(
+            pl.when(pl.col("rank_ic").is_not_nan()).then(pl.Series(values)).alias(key) for key, values in added.items()
+        ).fill_nan(None)
         strength = summary["rank_icir"].abs().fill_null(-1).to_numpy()
         daily = {key: np.concatenate([factor.daily[key] for factor in measured]) for key in measured[0].daily}
 
@@ -94,27 +90,19 @@ class FactorStudy:
             "factor_correlations": by_factor({"other": names}, correlation=likeness),
         }
 
-    def _packed(self, values: np.ndarray) -> np.ndarray:
-        packed = values.take(self.cells).astype(np.float64, copy=False)
-        packed[self.padding] = np.nan
-        return packed
-
     def _returns(self, horizon: int, lag: int) -> np.ndarray:
-        delay = self.holding.delay + lag
-        returns = self._packed(self.panel.forward_returns(horizon, self.holding.price, delay))
-        returns[-(delay + horizon) :] = np.nan
-        return returns
+        return self.panel.forward_returns(horizon, self.holding.price, self.holding.delay + lag)[self.days.start :]
 
     def _measure(self, factor: Ordered) -> _Measured:
         known = factor.values < np.inf
         counts = known.sum(axis=1, keepdims=True)
-        coverage = counts.sum() / max(np.count_nonzero(~self.padding), 1)
+        coverage = counts.sum() / max(self.members.counts.sum(), 1)
         varies = np.any(known & (factor.below > 0))
         if not varies:  # Its figures would be zeros that look like measurements.
             factor = ordered(np.full(known.shape, np.nan))
         ics = [correlations(factor, outcome) for outcome in self.later]
         ic, rank_ic = ics[self.points.index((self.holding.horizon, 0))]
-        deciles, turnover = decile_returns(factor, self.returns, self.stocks)
+        deciles, turnover = decile_returns(factor, self.returns, self.members.stocks)
         spread = deciles[:, -1] - deciles[:, 0]
         both = known & ~np.isnan(self.returns)
         mean = np.sum(self.returns, axis=1, where=both) / np.maximum(both.sum(axis=1), 1)

@@ -12,6 +12,8 @@ from resgat.factors.pointwise import finite
 SUM, PRODUCT, MINIMUM, MAXIMUM = range(4)
 COVARIANCE, CORRELATION = range(2)
 CORRELATION_GRID = 2.0**30
+EMA_REACH = 8
+"""Spans after which an exponential weight, by then about 1e-7 of today's, is dropped."""
 
 
 def delay(values: np.ndarray, window: int, out: np.ndarray) -> None:
@@ -172,3 +174,62 @@ def days_since_extreme(direction: int, values: np.ndarray, window: int, out: np.
                 best[i] = value if value > record else record
         for i in range(stocks):
             out[day, i] = best_ago[i] if present[i] >= window else np.nan
+
+
+@kernel
+def _add_weighted(x: np.ndarray, weight: float, kept: float, before: np.ndarray, after: np.ndarray) -> None:
+    """Add a day's values to the rows of weighted sums and of weights, which are first multiplied by `kept`."""
+    for i in range(len(x)):
+        after[0, i] = kept * before[0, i] + (0.0 if np.isnan(x[i]) else weight * x[i])
+    for i in range(len(x)):
+        after[1, i] = kept * before[1, i] + (0.0 if np.isnan(x[i]) else weight)
+
+
+@kernel
+def ema(values: np.ndarray, window: int, out: np.ndarray) -> None:
+    """Its memory ends after `window` days, or a night that reads only the latest bars would differ from a backtest."""
+    (days, stocks), span = values.shape, window // EMA_REACH
+    decay, present = 1 - 2 / (span + 1), np.zeros(stocks)
+    tails, heads = np.zeros((min(window, days), 2, stocks)), np.empty((2, 2, stocks))
+    for start in range(0, days, window):
+        weight = 1.0
+        for length in range(1, window if start else 0):
+            _add_weighted(values[start - length], weight, 1.0, tails[length - 1], tails[length])
+            weight *= decay
+        head, weight = tails[0], 1.0
+        for day in range(start, min(start + window, days)):
+            _add_weighted(values[day], 1.0, decay, head, heads[day % 2])
+            head, tail, x, z = heads[day % 2], tails[window - 1 - day + start if start else 0], values[day], out[day]
+            weight *= decay
+            for i in range(stocks):
+                present[i] = 0.0 if np.isnan(x[i]) else present[i] + 1
+            for i in range(stocks):
+                mean = finite((head[0, i] + weight * tail[0, i]) / (head[1, i] + weight * tail[1, i]))
+                z[i] = mean if present[i] >= span else np.nan
+
+
+@kernel
+def quantile(values: np.ndarray, share: np.ndarray, window: int, out: np.ndarray) -> None:
+    """Each stock's window is kept in order, with a missing value as infinity. A day removes one and inserts one."""
+    stocks, place = values.shape[1], share[-1, 0] * (window - 1)
+    ordered, (old, new, below) = np.full((window + 1, stocks), np.inf), np.empty((3, stocks))
+    for day in range(len(values)):
+        for i in range(stocks):
+            leaving, entering = values[day - window, i] if day >= window else np.nan, values[day, i]
+            old[i], new[i] = np.inf if np.isnan(leaving) else leaving, np.inf if np.isnan(entering) else entering
+        below[:] = -np.inf
+        for slot in range(window):
+            _slide(old, new, below, ordered[slot], ordered[slot + 1])
+        low, high, last, z = ordered[int(place)], ordered[int(np.ceil(place))], ordered[window - 1], out[day]
+        for i in range(stocks):
+            z[i] = finite(low[i] + (high[i] - low[i]) * (place - int(place))) if last[i] < np.inf else np.nan
+
+
+@kernel
+def _slide(old: np.ndarray, new: np.ndarray, below: np.ndarray, here: np.ndarray, above: np.ndarray) -> None:
+    """Rewrite one place of the order. `below` carries what the place beneath held once `old` was removed."""
+    for i in range(len(here)):
+        mine, following, entering, beneath = here[i], above[i], new[i], below[i]
+        kept = mine if mine < old[i] else following
+        lower = kept if kept < entering else entering
+        here[i], below[i] = lower if lower > beneath else beneath, kept

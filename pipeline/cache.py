@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -16,6 +16,8 @@ from resgat.core.files import PARTIAL, atomic_write
 from resgat.core.sources import source_digest
 
 LIBRARIES = ["resgat", "numpy", "numba", "polars", "torch", "lightgbm", "xgboost", "scikit-learn"]
+FRAMES = "frames"
+"""Entries that are a caller's data, and not a stage's result."""
 ENTRY = re.compile(rf"[a-z]+-[0-9a-f]{{32}}(\..+)?|{re.escape(PARTIAL)}.*")
 
 
@@ -66,11 +68,12 @@ class Cache:
         self.used.add(folder)
         return folder
 
-    def prune(self, gigabytes: float) -> None:
-        """Delete the longest-unused entries past the size. Those of this run stay."""
+    def prune(self, gigabytes: float, inputs: Iterable[Path] = ()) -> None:
+        """Delete the longest-unused entries past the size. Those of this run stay, as do any that hold its `inputs`."""
         entries = [folder for folder in self.root.glob("*") if ENTRY.fullmatch(folder.name)]
+        kept = self.used | {place for path in inputs for place in (path, path.parent)}
         size = 0
         for folder in sorted(entries, key=lambda folder: folder.stat().st_mtime, reverse=True):
             size += sum(file.stat().st_size for file in folder.rglob("*"))
-            if size > gigabytes * 1e9 and folder not in self.used:
+            if size > gigabytes * 1e9 and folder not in kept:
                 shutil.rmtree(folder, ignore_errors=True)

@@ -18,7 +18,8 @@ from resgat.data.schema import MarketData
 from resgat.data.sector_sample import draw_by_sector
 from resgat.data.simulation.daily import simulate
 from resgat.factors.engine import evaluate
-from resgat.factors.features import formula_set, may_be_absent, parse_for
+from resgat.factors.features import may_be_absent, parse_for
+from resgat.factors.formula_sets import formula_set
 from resgat.factors.operators import INPUTS
 from resgat.pipeline.cache import code_key, file_key, key_of
 from resgat.pipeline.config.schema import Config

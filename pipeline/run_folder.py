@@ -15,6 +15,7 @@ import polars as pl
 from pydantic_core import to_json
 
 from resgat.backtest.portfolio import Portfolio
+from resgat.core.arguments import expect
 from resgat.core.errors import InputError
 from resgat.core.files import put_in_place, scratch_folder
 from resgat.core.settings import Settings
@@ -23,6 +24,7 @@ from resgat.models.catalogue import MODULES
 from resgat.pipeline.cache import code_key, key_of, versions
 from resgat.pipeline.config.schema import Config
 from resgat.pipeline.config.writing import as_toml
+from resgat.reports.render.formats import number, percent
 from resgat.reports.run_format import (
     BACKTEST,
     CONFIG,
@@ -30,8 +32,10 @@ from resgat.reports.run_format import (
     INTRADAY,
     MANIFEST,
     METRICS,
+    MINING,
     REPORT,
     STUDY,
+    SWEEP,
     TABLES,
     Manifest,
     result_settings,
@@ -42,6 +46,8 @@ COMMANDS = {
     BACKTEST: "resgat.pipeline.backtest.stages",
     STUDY: "resgat.pipeline.study",
     INTRADAY: "resgat.pipeline.intraday",
+    MINING: "resgat.pipeline.mining",
+    SWEEP: "resgat.pipeline.sweeping",
 }
 
 
@@ -61,14 +67,38 @@ class Deferred(Mapping[str, Portfolio]):
         return len(self.replayed())
 
 
-@dataclass(frozen=True)
-class Run:
+@dataclass(frozen=True, repr=False)
+class Finished:
+    """What a command wrote. It can be given wherever its folder's path can."""
+
     folder: Path
     config: Config
-    metrics: dict[str, Any]
     tables: dict[str, pl.DataFrame]
-    """Every table of the run folder, by its name there."""
+    """Every table of the folder, by its name there."""
+
+    def summary(self) -> str:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        simulated = " on a simulated market" if self.config.data is None else ""
+        return f"<{type(self).__name__} {self.folder}{simulated}: {self.summary()}>"
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+
+@dataclass(frozen=True, repr=False)
+class Run(Finished):
+    metrics: dict[str, Any]
     portfolios: Mapping[str, Portfolio]
+
+    def summary(self) -> str:
+        headline, dates = self.metrics["headline"], self.nav["date"]
+        figures = self.metrics["portfolios"][headline]
+        return (
+            f"{headline}, {dates[1]} to {dates[-1]}, net excess {percent(figures['annual_excess'])} a year, "
+            f"IR {number(figures['information_ratio'])}"
+        )
 
     @property
     def scores(self) -> pl.DataFrame:
@@ -100,6 +130,7 @@ def new_folder() -> Path:
 
 def check_folder(out: str | Path, source: Path | None, kind: str) -> Path:
     """An earlier run of this kind in the folder will be replaced; a user's file never is."""
+    expect("out", out, str | os.PathLike, "a folder's path")
     folder = Path(out).expanduser()
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Give a folder for the run.")

@@ -2,9 +2,11 @@
 
 import time
 from collections.abc import Callable, Iterable
+from os import PathLike
 from pathlib import Path
 from typing import get_args
 
+from resgat.core.arguments import expect
 from resgat.core.errors import InputError, suggest
 from resgat.reports.backtest import pages
 from resgat.reports.intraday.pages import write_intraday_report
@@ -24,19 +26,24 @@ WRITERS: dict[str, Callable[[Path, str | None, Path], object]] = {
 
 
 def report(
-    runs: str | Path | Iterable[str | Path], *, language: str | None = None, out: str | Path | None = None
+    runs: str | PathLike | Iterable[str | PathLike], *, language: str | None = None, out: str | Path | None = None
 ) -> Path:
     """Make one folder's report again, or compare several backtests. Returns the PDF's path.
 
     Args:
-        runs: A run folder, or several.
+        runs: A run or its folder, or several.
         language: `en` or `zh`. By default the first run's own.
         out: The PDF to write. By default one folder's `report.pdf`, or for a comparison a new file under `runs/`.
 
     Example:
         report(["runs/a", "runs/b"], language="zh", out="both.pdf")
     """
-    folders = [Path(run).expanduser() for run in ([runs] if isinstance(runs, str | Path) else runs)]
+    expect("runs", runs, str | PathLike | Iterable, "a run or its folder, or a list of them")
+    expect("out", out, str | PathLike | None, "a PDF's path")
+    given = [runs] if isinstance(runs, str | PathLike) else list(runs)
+    for run in given:
+        expect("A run", run, str | PathLike, "a run or its folder")
+    folders = [Path(run).expanduser() for run in given]
     if not folders:
         raise InputError("There is no run to report on. Give at least one folder.")
     if language not in (None, *get_args(Language)):

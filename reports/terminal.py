@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import polars as pl
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
@@ -10,7 +11,7 @@ from resgat.reports.render.formats import number, percent
 from resgat.reports.stored import StoredRun, StoredStudy
 
 HEADINGS = ["Rank IC", "Return", "Excess", "IR", "Drawdown", "Turnover"]
-STUDY_HEADINGS = ["Coverage", "Rank IC", "ICIR", "Spread", "Turnover", "Cluster"]
+STUDY_HEADINGS = ["Coverage", "Rank IC", "ICIR", "Turnover", "Net IC", "Net t", "Adds"]
 LISTED_FACTORS = 20
 
 
@@ -36,18 +37,23 @@ def print_results(folder: Path) -> None:
 
 def print_study(folder: Path) -> None:
     study, table = StoredStudy(folder), _table("Factor", STUDY_HEADINGS)
-    for row in study.factors.head(LISTED_FACTORS).iter_rows(named=True):
+    own = [*study.config["factors"]["columns"], *study.config["factors"]["formulas"]]
+    shown = study.factors.filter((pl.int_range(pl.len()) < LISTED_FACTORS) | pl.col("factor").is_in(own))
+    for row in shown.iter_rows(named=True):
         table.add_row(
             row["factor"],
             percent(row["coverage"], 0),
             number(row["rank_ic"], 3),
             number(row["rank_icir"]),
-            percent(row["spread"], 2),
             percent(row["turnover"], 0),
-            number(row["cluster"], 0),
+            number(row["net_ic"], 3),
+            number(row["net_ic_t"], 1),
+            percent(row["return_added"], 2),
         )
     Console(markup=False, highlight=False, emoji=False).print(table)
-    print(f"The strongest {table.row_count} of {study.factors.height} by Rank ICIR, in sample and before costs.")
+    dates = study.table("factor_ic")["date"]
+    print(f"Your own and the strongest of {study.factors.height} by Rank ICIR, in sample, {dates[0]} to {dates[-1]}.")
+    print("Net IC is net of the other factors. Adds is to a portfolio on them all: a year's return after costs.")
     for flag, names in study.factors.drop_nulls("flag").group_by("flag").agg("factor").sort("flag").rows():
         print(f"{flag.capitalize()}: {', '.join(names)}")
     print(*study.warnings, f"Table: {folder / 'factors.csv'}", f"Report: {folder / 'report.pdf'}", sep="\n")

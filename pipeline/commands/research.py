@@ -9,7 +9,7 @@ app = typer.Typer()
 
 @app.command()
 def factors(config: Preset = None, data: Data = None, out: Out = None, overrides: Overrides = None) -> None:
-    """Study every factor on its own, as a table and a PDF."""
+    """Study every factor, alone and beside the others, as a table and a PDF."""
     from resgat.pipeline.study import study
     from resgat.reports.terminal import print_study
 

@@ -2,15 +2,20 @@
 
 import re
 import tomllib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
+from resgat.core.arguments import expect
 from resgat.core.errors import InputError, suggest
 from resgat.core.settings import Settings
+from resgat.data.frames import is_frame
 from resgat.data.io.sheets import read_text
+from resgat.factors.formula_sets import is_file_name
+from resgat.pipeline.config.frames import save_data, save_table
 from resgat.pipeline.config.schema import Config
 from resgat.pipeline.config.writing import as_toml
 
@@ -18,40 +23,53 @@ PRESETS = {file.stem: file for file in sorted((Path(__file__).parent / "presets"
 PATH_KEYS = ["data", "scores", "cache", "network.edges", "universe.exclude"]
 
 Source = str | Path | Mapping[str, Any] | Settings | None
+Data = Any
+"""A data folder, a pandas or polars frame of bars, or frames by the names of a folder's tables."""
 S = TypeVar("S", bound=Settings)
 
 
 def load_config(
     source: Source = None,
-    data: str | Path | None = None,
+    data: Data = None,
     overrides: Sequence[str] = (),
     own_models: Collection[str] = (),
+    scores: Any = None,
 ) -> Config:
     """A validated config. What is left out is as in the preset `default`, or without data as in `demo`.
 
     Args:
-        source: A preset's name, a TOML file or a mapping.
-        data: The data folder.
+        source: A preset's name, a TOML file or a mapping. In a mapping, a frame can stand for any table's file.
+        data: A data folder, a frame of bars, or frames by name: `bars`, `members`, `fundamentals` and the others.
         overrides: Each as `--set` takes it.
         own_models: The names of the user's own models.
+        scores: A frame or a file, for the setting `scores`.
 
     Example:
         load_config("csi500", "my_data", ["costs.commission_bp=2"]).costs
     """
+    for name in own_models:
+        expect("A model's name", name, str, "text")
     preset = source if isinstance(source, str) and source in PRESETS else None
     values, origin = _gather(source, data, overrides)
+    if scores is not None:
+        values["scores"] = scores
     if "data" not in values:
         if preset not in (None, "demo"):
             raise InputError(f"The preset '{preset}' is for real data. Give --data DIR, or run the preset 'demo'.")
         values = _merge(_read("demo")[0], values)
     values = Config().model_dump(include={"models", "cache"}) | values  # A default is neither validated nor anchored.
-    return _validate(Config, _anchor(values, Path.cwd()), origin, own_models)
+    return _validate(Config, _with_frames_saved(_anchor(values, Path.cwd()), True), origin, own_models)
 
 
-def load_settings(kind: type[S], source: Source, data: str | Path | None, overrides: Sequence[str]) -> S:
+def load_settings(kind: type[S], source: Source, data: Data, overrides: Sequence[str]) -> S:
     """The config of a command that has its own, and no presets."""
     values, origin = _gather(Path(source) if isinstance(source, str) else source, data, overrides)
-    return _validate(kind, _anchor(values, Path.cwd()), origin)
+    return _validate(kind, _with_frames_saved(_anchor(values, Path.cwd()), False), origin)
+
+
+def stored_config(values: dict[str, Any], folder: Path, own_models: Collection[str]) -> Config:
+    """A run folder's, which names every setting that its release had."""
+    return _validate(Config, values, str(folder / "config.toml"), own_models)
 
 
 def preset_text(name: str) -> str:
@@ -65,9 +83,17 @@ def preset_text(name: str) -> str:
     )
 
 
-def _gather(source: Source, data: str | Path | None, overrides: Sequence[str]) -> tuple[dict[str, Any], str]:
+def input_files(config: Config) -> list[Path]:
+    """The paths that a config reads its tables from."""
+    return [path for key in PATH_KEYS if key != "cache" and (path := attrgetter(key)(config))]
+
+
+def _gather(source: Source, data: Data, overrides: Sequence[str]) -> tuple[dict[str, Any], str]:
+    expect("The config", source, str | Path | Mapping | Settings | None, "a preset's name, a TOML file or a mapping")
+    expect("overrides", overrides, list | tuple, 'a list, as in ["seed=1"]')
     values, origin = _read(source)
     for override in overrides:
+        expect("An override", override, str, 'text, as in "seed=1"')
         values = _merge(values, _parse_override(override))
     return values | ({} if data is None else {"data": data}), origin + (" or --set" if overrides else "")
 
@@ -102,6 +128,7 @@ def _parse_override(override: str) -> dict[str, Any]:
 def _merge(base: Mapping[str, Any], top: Mapping[str, Any]) -> dict[str, Any]:
     merged = dict(base)
     for key, value in top.items():
+        expect("A setting's name", key, str, "text")
         below = merged.get(key)
         merged[key] = (
             _merge(below if isinstance(below, Mapping) else {}, value) if isinstance(value, Mapping) else value
@@ -111,12 +138,39 @@ def _merge(base: Mapping[str, Any], top: Mapping[str, Any]) -> dict[str, Any]:
 
 def _anchor(values: dict[str, Any], folder: Path) -> dict[str, Any]:
     """Make paths absolute, so that a saved config means the same from anywhere."""
-    for dotted in PATH_KEYS:
-        section, _, key = dotted.rpartition(".")
-        table = values.get(section) if section else values
-        if isinstance(table, dict) and isinstance(table.get(key), str | Path):
-            table[key] = (folder / Path(table[key]).expanduser()).resolve()
+
+    def absolute(path: str | Path) -> Path:
+        return (folder / Path(path).expanduser()).resolve()
+
+    for table, key in _given(values, PATH_KEYS):
+        if isinstance(table[key], str | Path):
+            table[key] = absolute(table[key])
+    for table, key in _given(values, ["factors.sets"]):
+        if isinstance(table[key], list | tuple):
+            table[key] = [
+                str(absolute(name)) if isinstance(name, str | Path) and is_file_name(name) else name
+                for name in table[key]
+            ]
     return values
+
+
+def _with_frames_saved(values: dict[str, Any], data_is_folder: bool) -> dict[str, Any]:
+    cache = values.get("cache", Config.model_fields["cache"].default)
+    expect("cache", cache, Path, "a folder")
+    for table, key in _given(values, PATH_KEYS):
+        if key == "data" and data_is_folder and not isinstance(table[key], Path):
+            table[key] = save_data(table[key], cache.resolve())
+        elif is_frame(table[key]):
+            table[key] = save_table(table[key], key, cache.resolve())
+    return values
+
+
+def _given(values: dict[str, Any], keys: list[str]) -> Iterator[tuple[dict[str, Any], str]]:
+    """For each of these dotted keys that is set, its table and its last part."""
+    for dotted in keys:
+        section, _, key = dotted.rpartition(".")
+        if isinstance(table := values.get(section) if section else values, dict) and key in table:
+            yield table, key
 
 
 def _validate(kind: type[S], values: dict[str, Any], origin: str, own_models: Collection[str] = ()) -> S:
@@ -136,5 +190,5 @@ def _validate(kind: type[S], values: dict[str, Any], origin: str, own_models: Co
     elif error["type"] == "list_type":
         problem = f"""{given!r} is not a list. Write ["a", "b"], and on the command line --set '{place}=["a", "b"]'."""
     else:
-        problem = f"{error['msg']}, not {given!r}."
+        problem = f"{error['msg']}, not {'a frame' if is_frame(given) else repr(given)}."
     raise InputError(f"{origin}{(', ' if place else '')}{place}: {problem}")

@@ -30,6 +30,14 @@ COLUMNS: Columns = {
     "turnover": (message("Daily turnover"), partial(percent, digits=0)),
     "cluster": (message("Cluster"), whole),
 }
+ADDED: Columns = {
+    **only("rank_ic"),
+    "unique": (message("Its own share"), partial(percent, digits=0)),
+    "net_ic": (message("Net IC"), three_places),
+    "net_ic_t": (message("t-statistic"), partial(number, digits=1)),
+    "return_added": (message("Net return added"), partial(percent, digits=2)),
+    "return_added_t": (message("t-statistic"), partial(number, digits=1)),
+}
 
 
 def write_report(folder: Path, language: str | None = None, out: Path | None = None) -> None:
@@ -44,6 +52,7 @@ def study_pages(study: StoredStudy) -> Iterator[Block]:
     yield from _summary(study, leaders)
     yield from _method(study)
     if leaders.height:
+        yield from _added(study)
         yield from _leaders(study, leaders["factor"].to_list())
         yield from _clusters(study)
     for section in (_every_factor, findings, provenance):
@@ -61,17 +70,22 @@ def _daily(study: StoredStudy, names: list[str]) -> dict[str, pl.DataFrame]:
     }
 
 
+def _bar(study: StoredStudy) -> float:
+    """Bonferroni's, for a t-statistic of either sign."""
+    return NormalDist().inv_cdf(1 - FALSE_ALARMS / 2 / max(study.factors["rank_ic"].count(), 1))
+
+
 def _summary(study: StoredStudy, leaders: pl.DataFrame) -> Iterator[Block]:
     factors = study.factors
     measured, dates = factors.drop_nulls("rank_ic"), study.table("factor_ic", factor=factors["factor"][0])["date"]
-    bar = NormalDist().inv_cdf(1 - FALSE_ALARMS / 2 / max(measured.height, 1))
+    bar = _bar(study)
     short = len(dates) < MIN_DAYS  # On fewer, the t-statistic of overlapping returns is far too large.
     clear, flagged = measured.filter(pl.col("rank_ic_t").abs() > bar, not short), factors.drop_nulls("flag")
     yield block("page", study.title)
     yield block(
         "lead",
         tr(
-            "Each factor on its own, before preprocessing and costs, from {first} to {last}: {days} days.",
+            "Each factor before preprocessing, from {first} to {last}: {days} days.",
             first=dates[0],
             last=dates[-1],
             days=whole(len(dates)),
@@ -98,10 +112,7 @@ def _summary(study: StoredStudy, leaders: pl.DataFrame) -> Iterator[Block]:
         else tr("The study is too short to judge any factor.")
         if short
         else tr("No factor's Rank IC can be told from zero, given the number tried."),
-        tr(
-            "These figures are in sample. Choosing factors on days that a backtest then tests flatters it: "
-            "set report.study_end to a day before the test."
-        ),
+        tr("These figures are in sample. Test any choice made by them on days after {last}.", last=dates[-1]),
         *study.flattering,
     ]
     for flag, title in FLAGS.items():
@@ -133,6 +144,36 @@ def _method(study: StoredStudy) -> Iterator[Block]:
     if formulas := study.config["factors"]["formulas"]:
         yield block("heading", tr("Your formulas"))
         yield table([tr("Factor"), tr("Formula")], formulas.items(), prose=True)
+
+
+def _added(study: StoredStudy) -> Iterator[Block]:
+    if "net_ic" not in study.factors.columns:  # A study by 0.2.0.
+        return
+    ranked = study.factors.drop_nulls("net_ic").sort(pl.col("net_ic_t").abs(), descending=True, nulls_last=True)
+    own = ranked.filter(
+        pl.col("factor").is_in(study.config["factors"]["columns"] + list(study.config["factors"]["formulas"]))
+    )
+    clear = ranked.filter(pl.col("net_ic_t").abs() > _bar(study))
+    yield block("section", tr("What each adds to the others"))
+    if study.table("factor_ic", factor=study.factors["factor"][0]).height >= MIN_DAYS:
+        yield block(
+            "text", tr("Factors whose net IC is beyond chance: {n} of {all}.", n=clear.height, all=ranked.height)
+        )
+    if 0 < own.height < ranked.height:
+        yield block("heading", tr("Your factors"))
+        yield figures(tr("Factor"), ADDED, _rows(own))
+    yield block("heading", tr("The most certain net ICs"))
+    yield figures(tr("Factor"), ADDED, _rows(ranked.head(LEADERS)))
+    yield block(
+        "note",
+        tr(
+            "A factor's own share is what a regression on all the others leaves of its ranks, and its net IC is the "
+            "Rank IC of that part. The return added is a year's, after fees and impact: a portfolio on a ridge "
+            "regression of all the factors, fitted on earlier days and renewed every {n} days, less the same without "
+            "this one. Two factors that are alike each add little, since the other remains.",
+            n=study.horizon,
+        ),
+    )
 
 
 def _leaders(study: StoredStudy, names: list[str]) -> Iterator[Block]:

@@ -43,6 +43,9 @@ class Literal:
         inputs["amount"] = wide("amount").fillna(last * 0)
         inputs["turnover"] = (wide("volume") * close / wide("float_cap")).fillna(last * 0)
         self.inputs = {name: frame.to_numpy() for name, frame in inputs.items()}
+        self.inputs["listed_days"] = np.where(
+            last.notna(), np.arange(len(last))[:, None], np.nan
+        )  # Only its steps count.
         self.groups = {
             level: wide(level).ffill().fillna("").to_numpy() for level in ("sector", "industry", "subindustry")
         }
@@ -95,6 +98,10 @@ class Literal:
                 return self.across("indneutralize", self.value(operand), self.groups[level])
             case ast.Call(ast.Name("rank" | "scale" | "peer_mean" as name), [operand]):
                 return self.across(name, self.value(operand), self.groups["sector"])
+            case ast.Call(ast.Name("peer_residual"), [x, y]):
+                return self.peer_residual(self.value(x), self.value(y))
+            case ast.Call(ast.Name("quantile"), [operand, ast.Constant(days), ast.Constant(share)]):
+                return pd.DataFrame(self.value(operand)).rolling(days).quantile(share).to_numpy()
             case ast.Call(ast.Name(name), [*operands, ast.Constant(days)]) if name not in ("signedpower", "fill"):
                 return self.along(name, int(days), *map(self.value, operands))
             case ast.Call(ast.Name(name), operands):
@@ -119,7 +126,20 @@ class Literal:
                 out[day] = holds(np.where(same.any(1), x - (same * x[known]).sum(1) / same.sum(1), 0), x)
         return out
 
+    def peer_residual(self, x, y):
+        out = np.full(x.shape, np.nan)
+        for day, known in enumerate(self.in_universe & ~np.isnan(x + y)):
+            if known.sum() > 1:
+                out[day] = x[day] - np.polyval(np.polyfit(y[day, known], x[day, known], 1), y[day])
+        return out
+
     def along(self, name, days, *operands):
+        if name == "slope":
+            return self.along("beta", days, operands[0], self.inputs["listed_days"])
+        if name == "ema":
+            past = np.array([pd.DataFrame(operands[0]).shift(ago).to_numpy() for ago in range(8 * days)])
+            weights = (1 - 2 / (days + 1)) ** np.arange(8 * days)[:, None, None] * ~np.isnan(past)
+            return holds(np.nansum(weights * past, axis=0) / weights.sum(axis=0), past[:days].sum(axis=0))
         if name == "smooth":
             ranks = self.across("rank", operands[0], None)
             return self.along("decay_linear", days, np.where(np.isfinite(ranks), ranks, 0.5))
@@ -154,6 +174,8 @@ class Literal:
             "stddev": lambda: np.sqrt((dx * dx).sum(-1) / (days - 1)),
             "covariance": lambda: (dx * dy).sum(-1) / (days - 1) * (correlation() != 0),
             "beta": lambda: (dx * dy).sum(-1) / (dy * dy).sum(-1),
+            "median": lambda: np.median(x, axis=-1),
+            "residual": lambda: dx[..., -1] - dy[..., -1] * (dx * dy).sum(-1) / (dy * dy).sum(-1),
             "skew": lambda: (dx**3).mean(-1) / ((dx * dx).sum(-1) / (days - 1)) ** 1.5,
             "correlation": correlation,
         }

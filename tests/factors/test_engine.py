@@ -10,8 +10,8 @@ from polars.testing import assert_frame_equal
 
 from resgat.data import SimulationSettings, simulate
 from resgat.factors import compute, engine
-from resgat.factors.features import SETS, formula_set
 from resgat.factors.formula import parse
+from resgat.factors.formula_sets import SETS, formula_set
 from resgat.factors.operators import OPERATORS
 from tests.build import bars_of, cut, scramble
 from tests.factors.literal import Literal
@@ -48,12 +48,48 @@ def test_every_shipped_factor_agrees_with_the_literal_evaluator(both, name):
     assert agree(found, expected).all()
 
 
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "ema(close, 12)",
+        "ema(log(returns + 0.03), 3)",
+        "ema(volume, 60) + ema(high, 1)",
+        "quantile(volume, 7, 0) + quantile(log(returns + 0.03), 9, 1) + quantile(low, 1, 0.3)",
+        "residual(returns, peer_mean(returns), 20)",
+        "peer_residual(log(returns + 0.03), log(0.03 - delay(returns, 1)))",
+    ],
+)
+def test_operators_that_no_shipped_factor_uses(awkward, both, formula):
+    expected = both[1](formula)
+    assert np.isfinite(expected).sum() > 1000
+    assert agree(compute(awkward[0], {"f": formula}, awkward[1])["f"].to_numpy(), expected).all()
+
+
+def test_ema_is_that_of_pandas(market):
+    whole = market.bars.filter(pl.len().over("symbol") == 330)
+    found = compute(whole, {"close": "close", "ema": "ema(close, 10)"}).to_pandas()
+    expected = found.groupby("symbol")["close"].transform(lambda x: x.ewm(span=10, min_periods=10).mean())
+    assert_allclose(found["ema"], expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("formula", ["ema(ema(close, 3), 4)", "median(ema(volume, 5), 8)", "slope(close, 9)"])
+def test_the_latest_days_alone_give_the_same_bits(panel, formula):
+    node, found = parse("f", formula), []
+    engine.evaluate(panel, [node], lambda _, values: found.append(values[-3:].copy()))
+    recent = panel.part(range(327 - engine.history_needed(node), 330))
+    days = range(len(recent.dates) - 3, len(recent.dates))
+    engine.evaluate(recent, [node], lambda _, values: found.append(values.copy()), days)
+    assert len(recent.dates) < 200 and np.isfinite(found[0]).any()
+    assert_array_equal(*found)
+
+
 def formulas(depth=3):
     leaves = st.sampled_from(["close", "open", "volume", "sign(returns)", "(high - low)", "2", "0"])
     if not depth:
         return leaves
     inner, days = formulas(depth - 1), st.integers(2, 9)
     windowed = ["delay", "delta", "sum", "ts_min", "ts_max", "ts_argmin", "ts_argmax", "ts_rank", "smooth"]
+    windowed += ["median"]
     return st.one_of(
         leaves,
         st.builds(
@@ -84,6 +120,11 @@ def test_random_formulas_agree_with_the_literal_evaluator(awkward, both, formula
         ("-close ^ 2 + 2 * 3", [5, -10, -10, 5, 2]),
         ("delay(close, 1) > 2 ? 1 : close > 3 ? 2 : 3", [None, 2, 1, 1, 3]),
         ("sum(close, 9)", [None] * 5),
+        ("ema(close, 3)", [None, None, 6.25 / 1.75, 4.125 / 1.875, 4.0625 / 1.9375]),
+        ("median(close, 4)", [None, None, None, 2.5, 3]),
+        ("quantile(close, 3, 0.25)", [None, None, 2.5, 2.5, 1.5]),
+        ("slope(close, 3)", [None, None, 1.5, -1.5, -1]),
+        ("residual(close, listed_days, 3)", [None, None, -0.5, -0.5, 2 / 3]),
     ],
 )
 def test_operators_by_hand(formula, expected):

@@ -28,6 +28,8 @@ from resgat.factors.formula import parse
         ("close + * open", "*", "cannot stand here"),
         ("indneutralize(close, open)", "open", "IndClass.sector"),
         ("rank(IndClass.sector)", "IndClass", "second argument of indneutralize"),
+        ("quantile(close, 5, 80)", "80", "a share from 0 to 1"),
+        ("quantile(close, 0.8, 0.2)", "0.8", "a window is"),
         ("__import__(os)", "__import__", "not an operator"),
     ],
 )

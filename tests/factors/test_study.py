@@ -16,13 +16,16 @@ from resgat.factors.features import parse_factors
 from resgat.factors.operators import INPUTS
 from resgat.factors.statistics import daily_ic, decile_returns, ordered
 from resgat.factors.study import FactorStudy, Holding
+from resgat.pipeline import load_config
+from resgat.pipeline.judging import frictions
 
 SIGNAL = "smooth(returns, 10) + volume / adv20 / 1000"
 
 
 def study_of(panel, formulas, days=None):
     factors = parse_factors(FactorSettings(sets=[], formulas=formulas), [])
-    return FactorStudy(panel, days or range(len(panel.dates)), Holding(5, "open", 1)).tables(factors)
+    days, config = days or range(len(panel.dates)), load_config(overrides=["trading.market=cn"])
+    return FactorStudy(panel, days, Holding(5, "open", 1), frictions(panel, config)).tables(factors)
 
 
 def test_ic_deciles_and_turnover_agree_with_alphalens(market):

@@ -1,4 +1,5 @@
 import json
+from datetime import date
 
 import polars as pl
 import pytest
@@ -43,7 +44,7 @@ def test_a_study_of_nothing_but_an_empty_factor_still_reports():
 
 
 def test_a_short_study_finds_nothing_beyond_chance():
-    found = study(SMALL, overrides=["report.study_start=2017-03-20"])
+    found = study(SMALL, overrides=["report.study_start=2017-03-20", "report.study_end=2018-01-01"])
     assert found.factors["rank_ic_t"].abs().max() > 3
     assert "Beyond chance 0" in (page := pages_of(found.folder / "report.pdf")[0]) and "too short to judge" in page
 
@@ -53,3 +54,17 @@ def test_a_study_replaces_no_backtest_and_needs_days(copy):
         study(SMALL, out=copy)
     with pytest.raises(InputError, match="The study has 0 days"):
         study(SMALL, overrides=["report.study_end=2001-01-01"])
+
+
+@pytest.mark.parametrize(
+    ("changes", "last"),
+    [
+        ({}, date(2016, 11, 30)),
+        ({"split": {"history_days": 100}}, date(2016, 12, 30)),
+        ({"split": {}}, date(2017, 4, 7)),  # Too short for any test.
+        ({"report": {"study_end": "2017-02-01"}}, date(2017, 2, 1)),
+    ],
+)
+def test_a_study_ends_before_the_test_unless_told_otherwise(changes, last, monkeypatch):
+    monkeypatch.setattr("resgat.pipeline.study.write_report", lambda folder: (folder / "report.pdf").touch())
+    assert study(SMALL | changes).tables["factor_ic"]["date"].max() == last
