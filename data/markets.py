@@ -77,7 +77,7 @@ class Market:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Upper and lower limits by day and stock, 0 where there is none.
 
-        `listed` is each stock's listing day as a position in `dates`, or -1 if that came earlier. It may lie beyond them.
+        `listed` is each stock's listing day as a position in `dates`, or beyond them; -1 if it came earlier.
         """
         boards = np.array([board.name for board in self.boards_of(symbols)])
         up = np.zeros(is_st.shape, np.int8)

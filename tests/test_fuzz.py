@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from resgat.data import InputError, build_panel, read_folder
-from resgat.data.io.holdings import read_holdings
+from resgat.data.brokers.holdings import read_holdings
 from resgat.data.minutes import read_minutes
 from resgat.factors import compute
 from resgat.factors.operators import DERIVED, OPERATORS

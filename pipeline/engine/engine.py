@@ -3,22 +3,35 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from resgat.backtest.exchange import open_exchange
+from resgat.backtest.account import Account
+from resgat.backtest.exchange import Exchange, open_exchange
 from resgat.backtest.loop import Targets
+from resgat.core.state import ScoresByStock, restore_state, save_state
 from resgat.pipeline.config.schema import Config
 from resgat.pipeline.engine.scorer import Scorer, ScorerState, Watch
 from resgat.pipeline.engine.trader import Trader, TraderState
 from resgat.pipeline.engine.training import OwnModels, Training
+
+LEARNT = "learnt"
 
 
 @dataclass
 class EngineState:
     scorer: ScorerState
     trader: TraderState
+
+
+@dataclass
+class Eve:
+    """The trader before a close, and that close's scores."""
+
+    trader: TraderState
+    scores: ScoresByStock
 
 
 class Advanced(NamedTuple):
@@ -41,11 +54,36 @@ class Engine:
         earlier = self.scorer.earlier_scores(training, first_score, self.trader.settings.earlier_days)
         self.trader.study(training.trading, first_score, earlier[self.model])
 
-    def advance(self, training: Training, days: range, skipped: Collection[int], watch: Watch) -> Advanced:
-        """No day that is `skipped` is rebalanced on."""
-        scored, config = self.scorer.advance(training, days, watch), self.config
+    def advance(self, training: Training, days: range, skipped: Collection[int], watch: Watch, eve: Path) -> Advanced:
+        """No day that is `skipped` is rebalanced on. `eve` gets what `rebalance` needs for the last day."""
+        scored, config, symbols = self.scorer.advance(training, days, watch), self.config, training.trading.symbols
         scores = scored.scores[self.model]
+        offered = np.where(np.isin(days, list(skipped))[:, None], np.nan, scores)
         first = days.start - 1 if self.state.trader.own.closes else days.start
         exchange = open_exchange(training.trading, range(first, days.stop), config.trading, config.costs)
-        targets = self.trader.advance(exchange, np.where(np.isin(days, list(skipped))[:, None], np.nan, scores))
+        earlier = [self.trader.advance(part_of(exchange, slice(-1)), offered[:-1])] if len(days) > 1 else []
+        save_state(Eve(self.trader.state, offered[-1]), symbols, eve)
+        last = self.trader.advance(part_of(exchange, slice(-2, None)), offered[-1:])
+        self.trader.save_learnt(eve / LEARNT)
+        targets = Targets(*(np.concatenate(parts) for parts in zip(*earlier, last, strict=True)))
         return Advanced(days, scores, targets, [fold.test.start for fold in scored.folds])
+
+
+def rebalance(
+    config: Config, eve: Path, symbols: list[str], exchange: Exchange, account: Account, period: int | None
+) -> tuple[bool, int | None]:
+    """Set another account's targets at the exchange's last close, as the allocator would have for its own.
+
+    `period` is that of the account's last rebalance. Returns whether one was due, and the period now.
+    """
+    trader = Trader(config, config.headline_allocator, len(symbols))
+    restore_state(saved := Eve(trader.state, np.empty(0)), symbols, eve)
+    trader.load_learnt(eve / LEARNT)
+    trader.take_over(account, period)
+    due = trader.advance(part_of(exchange, slice(-1, None)), saved.scores[None]).due
+    return bool(due[0]), trader.strategy.state.period
+
+
+def part_of(exchange: Exchange, days: slice) -> Exchange:
+    stocks = np.arange(len(exchange.panel.symbols))
+    return exchange._replace(days=exchange.days[days], quotes=exchange.quotes.part(days, stocks))

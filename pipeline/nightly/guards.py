@@ -1,9 +1,18 @@
-"""Reasons to issue no orders."""
+"""Reasons to issue no orders, or to take back those that were."""
+
+import hashlib
+from datetime import UTC, date, datetime
+from pathlib import Path
 
 import numpy as np
 
+from resgat.backtest.exchange import TRAILING_DAYS
+from resgat.data.actions import ex_rights
+from resgat.data.calendars import Calendar
 from resgat.data.checks import implausible_returns
 from resgat.data.panel import Panel
+from resgat.data.reading import files_of
+from resgat.data.universes import listed_between
 from resgat.pipeline.config.nightly import NightlySettings
 from resgat.pipeline.nightly.status import NoOrders
 
@@ -21,6 +30,34 @@ def refusals(panel: Panel, nights: range, accepted: int, settings: NightlySettin
         else:
             accepted = day
     return found
+
+
+def require_closed(data: Path, session: date, calendar: Calendar) -> None:
+    """Bars that were saved during their session look like any others."""
+    files = files_of(data)
+    bars = [file for file in files if "bars" in (file.stem.lower(), file.parent.stem.lower())] or files
+    saved = datetime.fromtimestamp(max(file.stat().st_mtime for file in bars), UTC)
+    if calendar.today(saved) == session > calendar.last_closed(saved):
+        raise NoOrders(
+            "stale",
+            f"The bars were saved at {saved.astimezone(calendar.exchange.tz):%H:%M} on {session}, before the close. "
+            f"Download that day again. If they are right, add {session} to nightly.accept.",
+        )
+
+
+def fingerprint(panel: Panel, day: int, following: date) -> str:
+    """Of the data that shapes a night's orders most. It is the same from the whole history as from its latest part."""
+    stocks, days = np.flatnonzero(panel.traded[day]), slice(max(day - TRAILING_DAYS, 0), day + 1)
+    values = [getattr(panel, name)[days, stocks] for name in ("open", "high", "low", "close", "volume")]
+    values += [panel.vwap[day, stocks], panel.returns[day, stocks], panel.member[day, stocks]]
+    values += [flags[day, stocks] for flags in (panel.is_st, panel.buyable) if flags is not None]
+    values += [terms[stocks] for terms in ex_rights(panel.actions, panel.symbols, following)]
+    if panel.restricted is not None:
+        values.append(
+            listed_between(panel.restricted, np.array([following], "datetime64[D]"), panel.symbols)[0, stocks]
+        )
+    rounded = np.nan_to_num(np.vstack(values).round(6), nan=-1.0) + 0.0
+    return hashlib.sha256(str([panel.symbols[stock] for stock in stocks]).encode() + rounded.tobytes()).hexdigest()[:32]
 
 
 def _refusal(panel: Panel, day: int, accepted: int, settings: NightlySettings) -> NoOrders | None:

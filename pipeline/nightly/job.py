@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, datetime
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -12,8 +13,7 @@ from resgat.backtest.exchange import market_for
 from resgat.core.errors import ImpossibleBars, InputError
 from resgat.core.notes import Note
 from resgat.data import calendars
-from resgat.data.io.holdings import Holdings, read_holdings
-from resgat.data.markets import market_of
+from resgat.data.markets import MARKETS, market_of
 from resgat.data.panel import Panel
 from resgat.data.reading import symbols_in
 from resgat.pipeline.cache import versions
@@ -21,11 +21,16 @@ from resgat.pipeline.config.loading import Source, load_config
 from resgat.pipeline.config.schema import Config
 from resgat.pipeline.engine.training import OwnModels
 from resgat.pipeline.nightly import guards, outputs
+from resgat.pipeline.nightly.account_record import Records, account_names
+from resgat.pipeline.nightly.accounts import issue_orders
+from resgat.pipeline.nightly.checking import CheckedAccount
 from resgat.pipeline.nightly.headline import config_hash, engine_hash, headline_only
-from resgat.pipeline.nightly.issuing import Issuer
+from resgat.pipeline.nightly.issuing import SHARED_FILES, Issue, Issuer
+from resgat.pipeline.nightly.outbox import DRAFT, ROOT, Outbox
+from resgat.pipeline.nightly.request import Options, read_request
 from resgat.pipeline.nightly.resuming import Resumed
-from resgat.pipeline.nightly.state import DRAFT, OUTBOX, ROOT, Header, Record, commit, is_issued, publish, recover
-from resgat.pipeline.nightly.status import Flags, Night, NoOrders
+from resgat.pipeline.nightly.state import EVE, Header, Record, Saved, add_state, recover
+from resgat.pipeline.nightly.status import STATUS, UNNAMED, Flags, Night, NoOrders, is_issued, read_status, write_status
 from resgat.pipeline.progress import stage, track
 
 
@@ -37,6 +42,9 @@ def run_nightly(
     date: date | str | None = None,
     holdings: str | Path | None = None,
     cash: float | None = None,
+    fills: str | Path | None = None,
+    account: str | None = None,
+    accept: date | str | None = None,
     overrides: Sequence[str] = (),
     predictors: OwnModels | None = None,
 ) -> Night:
@@ -51,6 +59,9 @@ def run_nightly(
         date: Replay this night, with the data cut there.
         holdings: A file of your positions and cash. By default a paper account is traded.
         cash: Your cash, if that file does not give it.
+        fills: A file of the broker's executions since the last night.
+        account: A name, where several accounts share the job. Call this once for each.
+        accept: On the night of this date, take the account as given, whatever cannot be explained.
         overrides: Settings, each as `--set` takes it.
         predictors: Your own models, as for `run`.
 
@@ -68,12 +79,12 @@ def run_nightly(
         job = None
         try:
             settings = headline_only(load_config(config, data, overrides, list(predictors or {})))
-            job = _Job(settings, out, _day(date), read_holdings(holdings, cash), predictors or {})
-            night = job.run()
+            job = _Job(settings, out, _day(date), predictors or {})
+            night = job.run(Options(holdings, cash, fills, account, _day(accept)))
         except (NoOrders, ImpossibleBars) as refusal:
-            night = Night(job.session if job else None, getattr(refusal, "status", "implausible"), str(refusal))
+            night = _refused(job.session if job else None, refusal)
         except Exception as error:
-            with suppress(OSError):
+            with suppress(OSError, InputError):
                 outputs.record(out, Night(job.session if job else None, "error", str(error)))
             raise
         finally:
@@ -83,69 +94,188 @@ def run_nightly(
 
 
 class _Job:
-    def __init__(self, config: Config, out: Path, day: date | None, holdings: Holdings | None, own: OwnModels) -> None:
+    def __init__(self, config: Config, out: Path, day: date | None, own: OwnModels) -> None:
         assert config.data
-        self.config, self.data, self.out, self.holdings = config, config.data, out, holdings
+        self.config, self.data, self.out, self.own = config, config.data, out, own
         if idle := sorted(set(own) - set(config.models)):
             raise InputError(f"Your model '{idle[0]}' is not part of the headline. Put it first in models.")
-        self.own = own
         self.session, self.live, self.now = day, day is None, calendars.now()
-        self.draft, self.saved = out / ROOT / DRAFT, recover(out)
-        self.hashes = config_hash(config, own), engine_hash(config, own)
-        header = self.saved.header if self.saved else None
-        self.unchanged = self.saved if header and (header.config_hash, header.engine_hash) == self.hashes else None
-        """The saved state, if the strategy that wrote it is still ours."""
+        self.saved, self.hashes = recover(out), (config_hash(config, own), engine_hash(config, own))
+        self.flags: Flags = {}
+        """Those of this run, whatever the night's folder says."""
 
-    def run(self) -> Night:
+    def run(self, options: Options) -> Night:
         if self.live and self.config.nightly.source:
             self._fetch()
-        market = self.unchanged.header.market if self.unchanged else self._market()
+        market = current.header.market if (current := self._if_unchanged(self.saved)) else self._market()
         self.calendar = calendar = calendars.calendar_of(market)
         closed = calendar.last_closed(self.now)
         self.session = session = self.session or closed
         if session > calendar.today(self.now) or calendar.after(closed) <= session:
             raise InputError(f"--date {session}: that session has not closed yet. The last was {closed}.")
-        if is_issued(folder := self.out / str(session)):
-            return self._already_issued(folder, session)
-        replay = bool(self.saved and session <= self.saved.header.last)
+        if self.live and self.now > calendar.opens(following := calendar.after(session)):
+            self.flags["late"] = Note("late", date=following)
+        self.request = read_request(options, self.config.nightly, MARKETS[market])
+        self.folder, self.outbox = self.out / str(session), Outbox(self.out, self.request.files if self.request else [])
+        if is_issued(self.folder):
+            return self._already_issued(session)
+        if self.saved and session == self.saved.header.last and (self.saved.folder / EVE).exists():
+            return self._live(session, self.saved.before)  # Its orders were taken back, or its folder is lost.
+        return self._live(session, self.saved)
+
+    def _live(self, session: date, saved: Saved | None, flags: Flags | None = None) -> Night:
+        """The nights after `saved`. One that is not after it is a replay, which leaves the state alone."""
+        config, replay = self.config, bool(saved and session <= saved.header.last)
         with stage("Data"):
-            resumed = Resumed(self.config, self.own, None if replay else self.unchanged, session)
-        last = resumed.panel.dates[-1].item()
-        if last < session and not calendar.is_open(session):
+            resumed = Resumed(config, self.own, None if replay else self._if_unchanged(saved), session)
+        panel, last = resumed.panel, resumed.panel.dates[-1].item()
+        if last < session and not self.calendar.is_open(session):
             return Night(session, "holiday", f"The exchange was closed on {session}.")
-        if last < session and session > calendar.last_day:
+        self._require_bars(panel, session)
+        # The paper account outlives a change of strategy, but not one of its capital.
+        paper = saved if saved and not replay and saved.header.capital == config.trading.capital else None
+        record = (
+            paper.record(paper.as_saved(panel)) if paper else Record.opened(len(panel.symbols), config.trading.capital)
+        )
+        nights = range(panel.day_after(paper.header.last) if paper else len(panel.dates) - 1, len(panel.dates))
+        refused = self._refusals(
+            resumed.panels.research, nights, paper.held - set(paper.as_saved(panel)) if paper else set()
+        )
+        draft, state = self.outbox.draft, self.outbox.draft / ROOT
+        with stage("Scores"):
+            advanced, nights = resumed.advance(
+                nights, refused, self.calendar.after(session), record, draft, state / EVE
+            )
+
+        flags = (flags or {}) | self.flags
+        if saved and not self._if_unchanged(saved) and not replay:
+            flags["config_changed"] = Note("config_changed")
+        if _has_adjusted_prices(panel):
+            flags["adjusted"] = Note("adjusted_orders")
+        about = {"portfolio": config.headline_name, "config_hash": self.hashes[0], "replay": replay}
+        about["release"] = versions()["resgat"]
+        accounts = account_names(self.out) | ({self.request.name} if self.request else set())
+        with stage("Orders"):
+            issuer = Issuer(config, panel, self.calendar, accounts, about, flags, refused)
+            issue = issuer.issue(advanced, nights, resumed.monitor, record, draft / "nights")
+            if not replay:
+                header = Header(session, market_for(panel, config.trading).name, config.trading.capital, *self.hashes)
+                add_state(self.outbox, state, header, record, resumed.state, panel.symbols, saved)
+            self._take_back(
+                Night(session, "no_holdings", "The data has changed. Run again with this account's holdings.")
+            )
+            for night in sorted((draft / "nights").iterdir()):
+                if night.name == self.folder.name:
+                    self._add_tonight(night, issue, panel, state / EVE, panel.symbols)
+                elif not is_issued(self.out / night.name):
+                    self.outbox.add_folder(night, self.out / night.name)
+        return self._commit()
+
+    def _already_issued(self, session: date) -> Night:
+        """The scores stand, and accounts can be given orders from them, unless the last night's data has changed."""
+        status, today = read_status(self.folder), self.calendar.today(self.now)
+        # Another release hashes the same config otherwise, so only a night of this one can be compared.
+        is_other = status.get("release") == versions()["resgat"] and status["config_hash"] != self.hashes[0]
+        is_idle = self.live and not self.request and not self.calendar.is_open(today)
+        holiday = Night(today, "holiday", f"The exchange is closed on {today}. The orders of {session} stand.")
+        if is_other and is_idle:
+            return holiday
+        if is_other:
+            raise InputError(
+                f"{self.folder} was issued under another config, and is never rewritten. The new one applies from the "
+                "next night; to see it now, give another --out."
+            )
+        latest = self.saved if self.saved and self.saved.header.last == session and not status["replay"] else None
+        try:
+            panel = Resumed(self.config, self.own, self._if_unchanged(latest), session).panel
+            self._require_bars(panel, session)
+            found = guards.fingerprint(panel, len(panel.dates) - 1, date.fromisoformat(status["next_session"]))
+            if status.get("data", found) != found and latest:
+                return self._live(session, latest.before, {"corrected": Note("corrected")})
+        except (NoOrders, ImpossibleBars) as refusal:
+            if latest:
+                self._take_back(_refused(session, refusal), also_scores=True)
+                self.outbox.commit()
+            raise
+        if status.get("data", found) != found:
+            self.flags["data_changed"] = Note("data_changed")
+        if is_idle:
+            return holiday
+        if self.request:
+            self._add_account(panel, status, self._if_unchanged(latest))
+        return self._commit()
+
+    def _add_account(self, panel: Panel, status: dict[str, Any], latest: Saved | None) -> None:
+        """To a night that is issued. Only the latest has kept its allocator: for any other it is set up again."""
+        assert self.saved and self.session
+        record, draft = self.saved.record(self.saved.symbols), self.outbox.draft
+        eve, symbols = (latest.folder / EVE, latest.as_saved(panel)) if latest else (draft / EVE, panel.symbols)
+        if not latest:
+            resumed, tonight = (
+                Resumed(self.config, self.own, None, self.session),
+                range(len(panel.dates) - 1, len(panel.dates)),
+            )
+            following = self.calendar.after(self.session)
+            resumed.advance(tonight, (), following, Record.opened(len(symbols), 0.0), draft, eve)
+        issue = Issue.of(self.config, status, record).flagged(self.flags)
+        self._add_tonight(None, issue, panel, eve, symbols)
+
+    def _add_tonight(self, shared: Path | None, issue: Issue, panel: Panel, eve: Path, symbols: list[str]) -> None:
+        """`shared` is the draft of the night's own folder, if that is new. An account without a name joins it there."""
+        request, outbox = self.request, self.outbox
+        is_apart = not request or request.name != UNNAMED
+        if shared and is_apart:
+            outbox.add_folder(shared, self.folder, to_send=not request)
+        if request:
+            (draft := shared if shared and not is_apart else outbox.draft / "account").mkdir(exist_ok=True)
+            records = Records(self.out, request.name)
+            checked = CheckedAccount(request, records.before(issue.date), self.config, panel, self.calendar)
+            if record := issue_orders(checked, issue, eve, symbols, records.of(issue.date), draft):
+                records.add(record, outbox)
+            outbox.add_folder(draft, self._own_folder, kept=() if shared else SHARED_FILES, to_send=True)
+
+    def _take_back(self, night: Night, also_scores: bool = False) -> None:
+        """The orders that tonight's other accounts have had. With `also_scores`, all that the night has issued."""
+        for n, folder in enumerate(outputs.folders_of(self.folder)):
+            if also_scores or folder not in (self.folder, self._own_folder):
+                (draft := self.outbox.draft / f"taken-back-{n}").mkdir()
+                write_status(draft / STATUS, night.stored())
+                self.outbox.add_folder(draft, folder)
+
+    @property
+    def _own_folder(self) -> Path:
+        return self.folder / self.request.name if self.request and self.request.name != UNNAMED else self.folder
+
+    def _commit(self) -> Night:
+        self.outbox.commit()
+        if self.request:
+            Records(self.out, self.request.name).root.mkdir(parents=True, exist_ok=True)  # Known, even if refused.
+        recover(self.out)
+        outputs.prune(self.out, self.config.nightly.keep_reports, self.folder.name)
+        status = read_status(self._own_folder)
+        folder, flags = self._own_folder if status["status"] == "ok" else None, status["flags"] | self.flags
+        return Night(
+            self.session, status["status"], status["message"], folder, flags, self.config.nightly.fail_on_flags
+        )
+
+    def _if_unchanged(self, saved: Saved | None) -> Saved | None:
+        """The state, if the strategy that wrote it is still ours."""
+        return saved if saved and (saved.header.config_hash, saved.header.engine_hash) == self.hashes else None
+
+    def _require_bars(self, panel: Panel, session: date) -> None:
+        last = panel.dates[-1].item()
+        if last < session and session > self.calendar.last_day:
             raise NoOrders(
                 "calendar_ended",
-                f"There are no bars for {session}, and the exchange calendar ended on {calendar.last_day}, so it may "
-                "be a holiday or stale data. Upgrade the package exchange-calendars.",
+                f"There are no bars for {session}, and the exchange calendar ended on {self.calendar.last_day}, so it "
+                "may be a holiday or stale data. Upgrade the package exchange-calendars.",
             )
         if last < session:
             raise NoOrders("stale", f"The data ends on {last}, before the session of {session}. Update it.")
-        self._issue(resumed, session, replay)
-        return self._result(folder)
+        if session not in self.config.nightly.accept:
+            guards.require_closed(self.data, session, self.calendar)
 
-    def _issue(self, resumed: Resumed, session: date, replay: bool) -> None:
-        """The nights since the paper account's last. It outlives a change of strategy, but not one of its capital."""
-        config, panel = self.config, resumed.panel
-        paper = (
-            self.saved if self.saved and not replay and self.saved.header.capital == config.trading.capital else None
-        )
-        record = paper.record(panel.symbols) if paper else Record.opened(len(panel.symbols), config.trading.capital)
-        nights = range(panel.day_after(paper.header.last) if paper else len(panel.dates) - 1, len(panel.dates))
-        refused = self._refusals(resumed.panels.research, nights, paper.held if paper else set())
-        (draft := self.draft / "state").mkdir(parents=True)
-        with stage("Scores"):
-            advanced, nights = resumed.advance(nights, refused, self.calendar.after(session), record, self.draft)
-        with stage("Orders"):
-            self._issuer(panel, replay, refused).issue(advanced, nights, resumed.monitor, record, draft / OUTBOX)
-        if replay:
-            publish(draft / OUTBOX / str(session), self.out)
-        else:
-            header = Header(session, market_for(panel, config.trading).name, config.trading.capital, *self.hashes)
-            commit(header, record, resumed.state, panel.symbols, draft, self.out)
-        outputs.prune(self.out, config.nightly.keep_reports, str(session))
-
-    def _refusals(self, panel: Panel, nights: range, held: set[str]) -> dict[int, NoOrders]:
+    def _refusals(self, panel: Panel, nights: range, gone: set[str]) -> dict[int, NoOrders]:
         """Why each missed night gets no orders, if it does not. A reason against tonight's is raised instead."""
         settings = self.config.nightly
         if _has_adjusted_prices(panel) and market_for(panel, self.config.trading).limits:
@@ -153,51 +283,10 @@ class _Job:
         refused = guards.refusals(panel, nights, max(nights.start - 1, 0), settings)
         if nights[-1] in refused:
             raise refused[nights[-1]]
-        if (gone := held - set(panel.symbols)) and self.session not in settings.accept:
+        if gone and self.session not in settings.accept:
             remedy = f"Restore its bars, or add {self.session} to nightly.accept to write it off."
             raise NoOrders("partial", f"The paper account holds {min(gone)}, which has left the data. {remedy}")
         return refused
-
-    def _already_issued(self, folder: Path, session: date) -> Night:
-        """Nothing issued is worked out anew. Only orders for the user's holdings can be."""
-        status, today = outputs.read_status(folder), self.calendar.today(self.now)
-        if self.live and not self.holdings and not self.calendar.is_open(today):
-            return Night(today, "holiday", f"The exchange is closed on {today}. The orders of {session} stand.")
-        # Another release hashes the same config otherwise, so only a night of this one can be compared.
-        if status.get("release") == versions()["resgat"] and status["config_hash"] != self.hashes[0]:
-            raise InputError(
-                f"{folder} was issued under another config, and is never rewritten. The new one applies from the next "
-                "night; to see it now, give another --out."
-            )
-        if self.holdings:
-            panel = Resumed(self.config, self.own, self.unchanged, session).panel
-            if panel.dates[-1].item() != session:
-                raise NoOrders("stale", f"The data has no bars for {session} any more. Restore them.")
-            self.draft.mkdir(parents=True)
-            self._issuer(panel, status["replay"], {}).reissue(folder, self.draft / folder.name)
-        return self._result(folder)
-
-    def _issuer(self, panel: Panel, replay: bool, refused: dict[int, NoOrders]) -> Issuer:
-        flags, session = self._lateness(), panel.dates[-1].item()
-        if self.live and self.holdings and self.holdings.saved and self.holdings.saved < self.calendar.opens(session):
-            flags["old_holdings"] = Note("old_holdings", date=session)
-        if self.saved and not self.unchanged and not replay:
-            flags["config_changed"] = Note("config_changed")
-        if _has_adjusted_prices(panel):
-            flags["adjusted"] = Note("adjusted_orders")
-        about = {"portfolio": self.config.headline_name, "config_hash": self.hashes[0], "replay": replay}
-        about["release"] = versions()["resgat"]
-        return Issuer(self.config, panel, self.calendar, self.holdings, about, flags, refused)
-
-    def _lateness(self) -> Flags:
-        assert self.session
-        late = self.live and self.now > self.calendar.opens(following := self.calendar.after(self.session))
-        return {"late": Note("late", date=following)} if late else {}
-
-    def _result(self, folder: Path) -> Night:
-        status = outputs.read_status(folder)
-        flags = status["flags"] | self._lateness()
-        return Night(self.session, "ok", status["message"], folder, flags, self.config.nightly.fail_on_flags)
 
     def _fetch(self) -> None:
         from resgat.data.download.job import fetch
@@ -211,6 +300,10 @@ class _Job:
     def _market(self) -> str:
         trading = self.config.trading
         return trading.market if trading.market != "auto" else market_of(symbols_in(self.data)).name
+
+
+def _refused(session: date | None, refusal: Exception) -> Night:
+    return Night(session, getattr(refusal, "status", "implausible"), str(refusal))
 
 
 def _has_adjusted_prices(panel: Panel) -> bool:

@@ -1,9 +1,6 @@
-"""The job's folder, and each night's within it."""
+"""The job's folder, and what each night writes into it."""
 
-import filecmp
-import json
-import shutil
-from itertools import count
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,43 +12,38 @@ from resgat.backtest.benchmarks import universe_weights
 from resgat.backtest.exchange import Exchange
 from resgat.backtest.risk import estimate_risk, style_names
 from resgat.core.errors import InputError
-from resgat.core.files import atomic_write, put_in_place, scratch_folder
+from resgat.core.files import atomic_write
 from resgat.data import calendars
 from resgat.data.io.tables import write_for_excel
 from resgat.data.store import is_ours
-from resgat.pipeline.nightly.state import ROOT, is_issued
-from resgat.pipeline.nightly.status import STATUS, Night
+from resgat.pipeline.nightly.outbox import COMMITTED, DRAFT, FOR_THE_REPORT, ROOT, own_files
+from resgat.pipeline.nightly.status import STATUS, Night, read_status, write_status
 
-FOR_THE_REPORT = ["report.pdf", "paper.parquet", "ic.parquet", "exposures.parquet"]
 NIGHTS = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
-
-
-def read_status(folder: Path) -> dict[str, Any]:
-    return json.loads((folder / STATUS).read_bytes())
-
-
-def write_status(file: Path, status: dict[str, Any]) -> None:
-    file.write_text(json.dumps(status, indent=2, ensure_ascii=False), encoding="utf-8")
+COUNTS = ["shares", "held", "wanted", "ordered", "filled", "locked"]
 
 
 def claim(out: Path) -> None:
-    """A folder that holds someone else's status or state is never written to."""
+    """A folder that holds someone else's status or state is never written to. An interrupted run leaves only drafts."""
     status, root = out / STATUS, out / ROOT
     foreign = status.exists() and not is_ours(status)
-    if foreign or (root.exists() and not (out / ".lock").exists() and not any(root.glob("*/state.json"))):
+    files = (file for file in root.rglob("*") if file.is_file())
+    others = (file for file in files if file.relative_to(root).parts[0] not in (DRAFT, COMMITTED))
+    if foreign or root.is_file() or (not any(root.glob("*/state.json")) and any(others)):
         raise InputError(f"{status if foreign else root} is not the nightly job's. Give another folder.")
     out.mkdir(parents=True, exist_ok=True)
 
 
 def record(out: Path, night: Night, also_dated: bool = True) -> None:
-    """`<out>/status.json` tells of the latest run. A night without orders also says why in its own folder."""
+    """`<out>/status.json` tells of the latest run. A night that was not issued also says why in its own folder."""
     with atomic_write(out / STATUS) as draft:
         write_status(draft, night.stored() | {"finished": f"{calendars.now():%Y-%m-%dT%H:%M:%SZ}"})
-    if also_dated and night.date and not night.folder and not is_issued(folder := out / str(night.date)):
-        folder.mkdir(exist_ok=True)
-        with scratch_folder(out) as scratch:
-            write_status(scratch / STATUS, night.stored())
-            put_in_place(scratch / STATUS, folder / STATUS)
+    if also_dated and night.date and not (folder := out / str(night.date)).is_file():
+        status = read_status(folder)
+        if (status or not (folder / STATUS).exists()) and "portfolio" not in status and not status.get("files"):
+            folder.mkdir(exist_ok=True)
+            with atomic_write(folder / STATUS) as draft:
+                write_status(draft, night.stored())
 
 
 def signal_tables(
@@ -67,44 +59,50 @@ def signal_tables(
     return {
         "scores": rows(np.isfinite(scores), score=scores).insert_column(2, model),
         "weights": rows(targets != 0, weight=targets).insert_column(1, pl.lit(portfolio).alias("portfolio")),
-        "exposures": _exposures(exchange, day, targets),
     }
 
 
-def write_order_files(folder: Path, sheet: OrderSheet) -> dict[str, Any]:
-    """Returns what the status says about it."""
-    for name in ("orders", "blocked", "holdings"):
-        table = getattr(sheet, name)
-        counts = [c.name for c in table if c.name in ("shares", "held", "wanted", "ordered") and (c == c.round()).all()]
-        table = table.with_columns(pl.col(counts).cast(pl.Int64), pl.col("^.*weight$").round(6))
-        write_for_excel(table, folder / f"{name}.csv")
+def write_csv(table: pl.DataFrame, file: Path) -> None:
+    counts = [column.name for column in table if column.name in COUNTS and (column == column.round()).all()]
+    write_for_excel(table.with_columns(pl.col(counts).cast(pl.Int64), pl.col("^.*weight$").round(6)), file)
+
+
+def with_account(orders: pl.DataFrame, account: str) -> pl.DataFrame:
+    """Each order says whose it is, wherever its file is copied to."""
+    return orders.with_columns(account=pl.lit(account))
+
+
+def write_order_files(folder: Path, sheet: OrderSheet, account: str) -> dict[str, Any]:
+    """Returns what the status says about them."""
+    tables = {"orders": with_account(sheet.orders, account), "blocked": sheet.blocked, "holdings": sheet.holdings}
+    for name, table in tables.items():
+        write_csv(table, folder / f"{name}.csv")
     sums = {side: sheet.orders.filter(side=side)["value"].sum() for side in ("buy", "sell")}
     totals = {"value": sheet.value, "cash": sheet.cash, "bought": sums["buy"], "sold": sums["sell"]}
-    blocked = dict(sheet.blocked.select("symbol", "reason").rows())
-    return {"orders": sheet.orders.height, "blocked": blocked} | {name: round(v, 2) for name, v in totals.items()}
+    about = {
+        "account": account,
+        "orders": sheet.orders.height,
+        "blocked": dict(sheet.blocked["symbol", "reason"].rows()),
+    }
+    return about | {name: round(value, 2) for name, value in totals.items()}
 
 
-def replace_orders(draft: Path, folder: Path) -> None:
-    """Orders for another account join an issued night. The earlier ones stay on record as `orders.1.csv` and so on."""
-    old = folder / "orders.csv"
-    if old.exists() and not any(
-        filecmp.cmp(old, other, False) for other in [draft / old.name, *folder.glob("orders.*.csv")]
-    ):
-        number = next(n for n in count(1) if not (folder / f"orders.{n}.csv").exists())
-        for name in ("holdings", "blocked", "orders"):
-            shutil.copy(folder / f"{name}.csv", draft / "kept")
-            put_in_place(draft / "kept", folder / f"{name}.{number}.csv")
-    for name in ("blocked.csv", "holdings.csv", "report.pdf", "orders.csv", STATUS):
-        put_in_place(draft / name, folder / name)
+def folders_of(night: Path) -> list[Path]:
+    """The night's own, and its named accounts'."""
+    return [night, *(file.parent for file in sorted(night.glob(f"*/{STATUS}")) if read_status(file.parent))]
 
 
 def prune(out: Path, keep: int, spared: str) -> None:
-    for folder in sorted(out.glob(NIGHTS))[:-keep]:
-        for name in FOR_THE_REPORT if folder.name != spared else []:
-            (folder / name).unlink(missing_ok=True)
+    """A report that is open in a viewer goes on a later night."""
+    for night in sorted(folder for folder in out.glob(NIGHTS) if (folder / STATUS).exists())[:-keep]:
+        for folder in folders_of(night) if night.name != spared and any(night.rglob("*.pdf")) else []:
+            for name, digest in own_files(folder, FOR_THE_REPORT).items():
+                if digest:
+                    with suppress(PermissionError):
+                        (folder / name).unlink()
 
 
-def _exposures(exchange: Exchange, day: int, targets: np.ndarray) -> pl.DataFrame:
+def exposures(exchange: Exchange, day: int, targets: np.ndarray) -> pl.DataFrame:
     """Of the targets, beyond the universe: styles in standard deviations, and industries as weights."""
     panel, universe = exchange.panel, universe_weights(exchange)[day]
     stocks = np.flatnonzero((universe > 0) | (targets != 0))

@@ -56,12 +56,12 @@ class Resumed:
             self.saved = None
         self.panels = with_mandate(panel, config)
         self.panel = self.panels.trading
-        self._restore(panel.symbols)
+        self._restore(self.saved.as_saved(panel) if self.saved else panel.symbols)
         self.state.window = window
         self.monitor = Monitor(config, self.panels.research, self.state.monitor)
 
     def advance(
-        self, nights: range, skipped: Collection[int], next_session: date, record: Record, scratch: Path
+        self, nights: range, skipped: Collection[int], next_session: date, record: Record, scratch: Path, eve: Path
     ) -> tuple[Advanced, range]:
         """Live through the new days, and add their IC to the record. Returns them, and those of `nights` among them."""
         config, panel, engine = self.config, self.panel, self.engine
@@ -77,7 +77,7 @@ class Resumed:
                 if len(days) < ENOUGH_FOR_A_RANGE:
                     earlier = engine.scorer.earlier_scores(training, days.start, EARLIER_DAYS)[engine.model]
             require_benchmark(panel, days)
-            advanced = engine.advance(training, days, skipped, self.monitor.watch)
+            advanced = engine.advance(training, days, skipped, self.monitor.watch, eve)
         nights = range(max(nights.start, days.start), days.stop)
         self.monitor.profile_nights(nights, max(advanced.trained_on, default=None))
         found = self.monitor.realised_ic(np.concatenate([earlier, advanced.scores]), nights)
@@ -109,9 +109,8 @@ class Resumed:
         if not self.saved or panel.dates[-1].item() < self.saved.header.last:
             return True
         scored = {self.saved.symbols[stock] for stock in np.flatnonzero(~np.isnan(self.state.monitor.waiting[-1]))}
-        traded = {
-            panel.symbols[stock] for stock in np.flatnonzero(panel.traded[panel.day_after(self.saved.header.last) - 1])
-        }
+        symbols, day = self.saved.as_saved(panel), panel.day_after(self.saved.header.last) - 1
+        traded = {symbols[stock] for stock in np.flatnonzero(panel.traded[day])}
         return len(scored & traded) >= SAME_STOCKS * len(scored)
 
     def _test_so_far(self, next_session: date) -> tuple[range, date]:

@@ -1,4 +1,4 @@
-"""What one night hands to the next, and the one rename that commits it together with the nights' outputs."""
+"""What one night hands to the next."""
 
 import json
 import shutil
@@ -13,12 +13,13 @@ import polars as pl
 
 from resgat.backtest.account import Account
 from resgat.core.errors import InputError
-from resgat.core.files import put_in_place
 from resgat.core.state import ByStock, restore_state, save_state, saved_symbols
-from resgat.pipeline.nightly.status import STATUS
+from resgat.data.panel import Panel
+from resgat.pipeline.nightly.outbox import ROOT, Outbox, finish
+from resgat.pipeline.nightly.status import is_issued
 
 FORMAT = 2
-ROOT, DRAFT, OUTBOX, HEADER = "state", ".draft", "outbox", "state.json"
+HEADER, BEFORE, EVE, OLD_OUTBOX = "state.json", "before", "eve", "outbox"
 NUMBERED = "[0-9]" * 6
 NAV_COLUMNS = pl.Schema({"date": pl.Date, "value": pl.Float64, "universe": pl.Float64})
 IC_COLUMNS = pl.Schema({"date": pl.Date, "known": pl.Date, "rank_ic": pl.Float64, "issued": pl.Boolean})
@@ -67,6 +68,17 @@ class Saved:
         shares = self.record(self.symbols).account.shares
         self.held = {self.symbols[stock] for stock in np.flatnonzero(shares)}
 
+    @property
+    def before(self) -> "Saved | None":
+        """The state that this one was advanced from, so that a corrected night can be lived again."""
+        return Saved(self.folder / BEFORE) if (self.folder / BEFORE).is_dir() else None
+
+    def as_saved(self, panel: Panel) -> list[str]:
+        """The panel's symbols, with the earlier code of a stock that has changed it since."""
+        known = set(self.symbols)
+        earlier = {new: old for old, new in panel.renamed.items() if old in known and new not in known}
+        return [earlier.get(symbol, symbol) for symbol in panel.symbols]
+
     def record(self, symbols: list[str]) -> Record:
         if self._is_format_1:
             return self._migrated(symbols)
@@ -103,47 +115,37 @@ def by_stock(table: pl.DataFrame, column: str, symbols: list[str], absent: float
 
 def recover(out: Path) -> Saved | None:
     """The last committed state, after finishing or undoing whatever a killed run left."""
-    root = out / ROOT
-    shutil.rmtree(root / DRAFT, ignore_errors=True)
-    folders = sorted(folder for folder in root.glob(NUMBERED) if folder.is_dir())
+    finish(out)
+    folders = _numbered(out)
     if not folders:
         return None
     try:
         saved = Saved(folders[-1])
     except (json.JSONDecodeError, OSError, BadZipFile, pl.exceptions.PolarsError) as error:
         raise InputError(
-            f"{folders[-1]} is damaged ({error}). Restore it, or delete {root} to start the paper account again."
+            f"{folders[-1]} is damaged ({error}). Restore it, or delete {out / ROOT} to start the paper account again."
         ) from error
-    for night in sorted((folders[-1] / OUTBOX).glob("*")):
-        publish(night, out)
-    for folder in folders[:-1]:
+    for night in sorted((folders[-1] / OLD_OUTBOX).glob("*")):  # Format 1 kept committed nights here.
+        if not is_issued(out / night.name):
+            outbox = Outbox(out)
+            outbox.add_folder(Path(shutil.copytree(night, outbox.draft / night.name)), out / night.name)
+            outbox.commit()
+    for folder in [*folders[:-1], *folders[-1].glob(f"{BEFORE}/{BEFORE}")]:
         shutil.rmtree(folder)
     return saved
 
 
-def commit(header: Header, record: Record, strategy: Any, symbols: list[str], draft: Path, out: Path) -> None:
-    """`draft` holds the nights' folders in its outbox. Once it is renamed, they are as good as issued."""
+def add_state(
+    outbox: Outbox, draft: Path, header: Header, record: Record, strategy: Any, symbols: list[str], before: Saved | None
+) -> None:
     save_state(record, symbols, draft / "record")
     save_state(strategy, symbols, draft / "strategy")
     (draft / HEADER).write_text(json.dumps({"format": FORMAT} | header._asdict(), default=str), encoding="utf-8")
-    number = max((int(folder.name) for folder in (out / ROOT).glob(NUMBERED)), default=0) + 1
-    put_in_place(draft, out / ROOT / f"{number:06}")
-    recover(out)
+    number = max((int(folder.name) for folder in _numbered(outbox.out)), default=0) + 1
+    outbox.move(draft, target := outbox.out / ROOT / f"{number:06}")
+    if before:
+        outbox.move(before.folder, target / BEFORE)
 
 
-def is_issued(folder: Path) -> bool:
-    return (folder / "scores.parquet").exists()
-
-
-def publish(night: Path, out: Path) -> None:
-    """A night that was issued stays as it is. One that had failed holds only its status, which gives way."""
-    target = out / night.name
-    if is_issued(target):
-        shutil.rmtree(night)
-    elif not target.exists() or {file.name for file in target.iterdir()} <= {STATUS}:
-        shutil.rmtree(target, ignore_errors=True)
-        put_in_place(night, target)
-    else:  # The user keeps files of their own here.
-        for file in sorted(night.iterdir(), key=lambda file: file.name == "scores.parquet"):
-            put_in_place(file, target / file.name)
-        night.rmdir()
+def _numbered(out: Path) -> list[Path]:
+    return sorted(folder for folder in (out / ROOT).glob(NUMBERED) if folder.is_dir())

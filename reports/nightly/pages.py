@@ -9,25 +9,65 @@ import polars as pl
 
 from resgat.core.messages import message
 from resgat.reports.backtest.exposure import STYLES
+from resgat.reports.nightly.execution import accepted_doubts, execution
+from resgat.reports.nightly.tables import SIDE, STOCK, Shown, listing, read_csv, shares
 from resgat.reports.render import charts
 from resgat.reports.render.blocks import Block, bars, block, cards, chart, table
 from resgat.reports.render.chart_style import GREY, PALETTE
 from resgat.reports.render.charts import Line, Plot
 from resgat.reports.render.formats import number, percent, span, three_places, whole
-from resgat.reports.render.language import in_language, tr
+from resgat.reports.render.language import in_language, sentences, tr
 from resgat.reports.render.pdf import typeset
 
-LISTED_ORDERS, LISTED_ROWS, LISTED_INDUSTRIES, MEAN_DAYS = 28, 15, 6, 20
+LISTED_ORDERS, LISTED_INDUSTRIES, MEAN_DAYS = 28, 6, 20
 CHARTED_NIGHTS = 5
-SIDES = {"buy": message("Buy"), "sell": message("Sell")}
+ACCOUNTS = {"paper": message("the paper account"), "holdings": message("your holdings")}
 REASONS = {
     "suspended": message("It did not trade today"),
     "volume": message("Cut to the cap on its volume"),
     "cash": message("No cash is left for it"),
     "below_lot": message("Its target is under one lot"),
     "restricted": message("It may not be bought"),
-    "no_data": message("It has no bars in the data"),
+    "locked": message("Some of its shares are frozen"),
+    "ex_rights": message("Its bonus shares may not be listed yet"),
 }
+LEFT_ALONE = {
+    "no_data": message("It has no bars in the data"),
+    "other_market": message("It is of another market or kind"),
+    "left_alone": message("You named it"),
+}
+TARGET: Shown = {"target_weight": (message("Target weight"), lambda weight: percent(weight, 2))}
+ORDERS: Shown = {
+    **STOCK,
+    **SIDE,
+    "shares": (message("Shares"), shares),
+    "reference_price": (message("Reference"), number),
+    "limit_price": (message("Ceiling or floor"), number),
+    "value": (message("Order value"), whole),
+    "volume_share": (message("Of volume"), lambda share: percent(share, 2)),
+    "after_sales": (message("After sales of"), lambda amount: whole(amount) if amount else ""),
+    **TARGET,
+}
+BLOCKED: Shown = {
+    **STOCK,
+    "reason": (message("Reason"), lambda reason: tr(REASONS[reason])),
+    "wanted": (message("Shares wanted"), whole),
+    "ordered": (message("Shares ordered"), whole),
+}
+ALONE: Shown = {
+    **STOCK,
+    "reason": (message("Reason"), lambda reason: tr(LEFT_ALONE[reason])),
+    "held": (message("Shares"), shares),
+    "value": (message("Market value"), whole),
+}
+HOLDINGS: Shown = {
+    **STOCK,
+    "held": (message("Shares"), shares),
+    "reference_price": (message("Close"), number),
+    "weight": (message("Weight"), lambda weight: percent(weight, 2)),
+    **TARGET,
+}
+FROZEN: Shown = {**STOCK, "held": (message("Shares"), shares), "locked": (message("Frozen shares"), shares)}
 
 
 def write_nightly_report(folder: Path, language: str) -> None:
@@ -35,133 +75,66 @@ def write_nightly_report(folder: Path, language: str) -> None:
     with in_language(language):
         warnings = [tr(note["template"], **note["values"]) for note in status["notes"].values()]
         warnings += [tr("A replay of a past night. It was never issued.")] if status["replay"] else []
-        blocks = [*_orders(folder, status), *_holdings(folder), *_exposures(folder), *_record(folder, status["ic"])]
-        typeset(folder / "report.pdf", tr("Orders for {date}", date=status["next_session"]), blocks, warnings, language)
+        title = tr("Orders for {date}", date=status["next_session"])
+        if status["account"] == "paper":
+            title = tr("Paper orders for {date}", date=status["next_session"])
+        blocks = [block("page", title), *_account(status), *_orders(folder), *accepted_doubts(status)]
+        blocks += [*_holdings(folder), *_exposures(folder), *_record(folder), *execution(folder, status)]
+        typeset(folder / "report.pdf", title, [*blocks, *_signal(folder, status["ic"])], warnings, language)
 
 
-def _csv(folder: Path, name: str) -> pl.DataFrame:
-    texts = dict.fromkeys(["symbol", "name"], pl.String)
-    rows = pl.read_csv(folder / f"{name}.csv", schema_overrides=texts, infer_schema_length=None, glob=False)
-    return rows.with_columns(pl.col("symbol", "name").fill_null("").str.replace(r"^'([=+\-@])", "$1"))
-
-
-def _shares(count: float) -> str:
-    return number(count, 3 if count % 1 else 0)
-
-
-def _rest(rows: pl.DataFrame, listed: int, name: str) -> Iterator[Block]:
-    if rows.height > listed:
-        yield block(
-            "note",
-            tr("{listed} of {count} are listed. {file} has them all.", listed=listed, count=rows.height, file=name),
-        )
-
-
-def _orders(folder: Path, status: dict[str, Any]) -> Iterator[Block]:
-    orders, blocked = _csv(folder, "orders"), _csv(folder, "blocked")
-    account = tr("the paper account") if status["account"] == "paper" else tr("your holdings")
-    yield block("page", tr("Orders for {date}", date=status["next_session"]))
+def _account(status: dict[str, Any]) -> Iterator[Block]:
+    name, value = status["account"], status["value"] or None
+    account = tr(ACCOUNTS[name]) if name in ACCOUNTS else tr("the account {name}", name=name)
     yield block("lead", tr("{portfolio} at the close of {date}, for {account}", **{**status, "account": account}))
-    value = status["value"] or None
-    shares = {
-        key: tr("{share} of the account", share=percent(value and status[key] / value))
-        for key in ("cash", "bought", "sold")
-    }
-    yield cards(
-        [
-            (tr("Account value"), whole(status["value"]), tr("at the close")),
-            (tr("Cash"), whole(status["cash"]), shares["cash"]),
-            (tr("To sell"), whole(status["sold"]), shares["sold"]),
-            (tr("To buy"), whole(status["bought"]), shares["bought"]),
-        ]
-    )
+    whole_value = status.get("whole_value", status["value"])
+    first = [(tr("Account value"), whole(whole_value), tr("at the close"))]
+    if whole_value != status["value"]:
+        first.append((tr("Managed"), whole(status["value"]), tr("without what is left alone")))
+    amounts = {"cash": tr("Cash"), "sold": tr("To sell"), "bought": tr("To buy")}
+    others = [
+        (label, whole(status[key]), tr("{share} of what is managed", share=percent(value and status[key] / value)))
+        for key, label in amounts.items()
+    ]
+    yield cards(first + others)
     if status["retrained"]:
         yield block("text", tr("The models were retrained tonight."))
+
+
+def _orders(folder: Path) -> Iterator[Block]:
+    orders, blocked = read_csv(folder, "orders.csv"), read_csv(folder, "blocked.csv")
     if orders.is_empty():
         yield block("text", tr("There is nothing to trade."))
     else:
         largest = orders.filter(pl.col("value").rank("ordinal", descending=True) <= LISTED_ORDERS)
-        head = [
-            message("Symbol"),
-            message("Name"),
-            message("Side"),
-            message("Shares"),
-            message("Close"),
-            message("Limit price"),
-            message("Order value"),
-            message("Target weight"),
-        ]
-        rows = [
-            [
-                r["symbol"],
-                r["name"],
-                tr(SIDES[r["side"]]),
-                _shares(r["shares"]),
-                number(r["reference_price"]),
-                number(r["limit_price"]),
-                whole(r["value"]),
-                percent(r["target_weight"], 2),
-            ]
-            for r in largest.iter_rows(named=True)
-        ]
-        yield table([*map(tr, head)], rows, labels=3)
-        yield from _rest(orders, LISTED_ORDERS, "orders.csv")
-        yield block(
-            "note", tr("Send the sales first. Once they fill, the cash covers every purchase at its limit price.")
-        )
-    if blocked.height:
+        yield from listing(largest, ORDERS, "orders.csv", 3, orders.height)
+        advice = [tr("Work each order over the day, never above a purchase's ceiling or below a sale's floor.")]
+        if orders["cage_price"].count():
+            advice += [tr("Price each slice within 2% of the best opposite quote, or the exchange rejects it.")]
+        if orders["after_sales"].max():
+            advice += [tr("Start a purchase only once the day's sales have raised the amount beside it.")]
+        yield block("note", sentences(*advice))
+    if (blocked := blocked.filter(pl.col("reason").is_in([*REASONS]))).height:
         yield block("section", tr("What cannot be traded"))
-        rows = [
-            [r["symbol"], r["name"], tr(REASONS[r["reason"]]), whole(r["wanted"]), whole(r["ordered"])]
-            for r in blocked.head(LISTED_ROWS).iter_rows(named=True)
-        ]
-        yield table(
-            [
-                *map(
-                    tr,
-                    [
-                        message("Symbol"),
-                        message("Name"),
-                        message("Reason"),
-                        message("Shares wanted"),
-                        message("Shares ordered"),
-                    ],
-                )
-            ],
-            rows,
-            labels=3,
-        )
-        yield from _rest(blocked, LISTED_ROWS, "blocked.csv")
+        yield from listing(blocked, BLOCKED, "blocked.csv", 3)
 
 
 def _holdings(folder: Path) -> Iterator[Block]:
-    holdings = _csv(folder, "holdings")
+    holdings = read_csv(folder, "holdings.csv")
     yield block("section", tr("Holdings before these orders"))
     if holdings.is_empty():
         yield block("text", tr("The account holds only cash."))
-        return
-    rows = [
-        [symbol, name, _shares(held), number(price), percent(weight, 2), percent(target, 2)]
-        for symbol, name, held, price, weight, target in holdings.head(LISTED_ROWS).rows()
-    ]
-    yield table(
-        [
-            *map(
-                tr,
-                [
-                    message("Symbol"),
-                    message("Name"),
-                    message("Shares"),
-                    message("Close"),
-                    message("Weight"),
-                    message("Target weight"),
-                ],
-            )
-        ],
-        rows,
-        labels=2,
-    )
-    yield from _rest(holdings, LISTED_ROWS, "holdings.csv")
+    else:
+        yield from listing(holdings, HOLDINGS, "holdings.csv", 2)
+    if (frozen := holdings.filter(pl.col("locked") > 0)).height:
+        yield block("heading", tr("Frozen, and so not sold"))
+        yield from listing(frozen, FROZEN, "holdings.csv", 2)
+    if (folder / "left_alone.csv").exists():
+        alone = read_csv(folder, "left_alone.csv")
+        yield block("heading", tr("Left alone"))
+        yield from listing(alone, ALONE, "left_alone.csv", 3)
+        if alone["value"].has_nulls():
+            yield block("note", tr("The account's value leaves out those that have no market value here."))
 
 
 def _exposures(folder: Path) -> Iterator[Block]:
@@ -179,30 +152,54 @@ def _exposures(folder: Path) -> Iterator[Block]:
         yield table([tr("Industry"), tr("Weight")], right)
 
 
-def _record(folder: Path, ic: dict[str, Any]) -> Iterator[Block]:
-    paper, daily = (pl.read_parquet(folder / f"{name}.parquet", glob=False) for name in ("paper", "ic"))
-    nav = paper["value"] / paper["value"][0]
+def _record(folder: Path) -> Iterator[Block]:
+    paper = pl.read_parquet(folder / "paper.parquet", glob=False).rename({"value": "paper"})
     yield block("section", tr("The record so far"))
-    if paper.height == 1:
-        yield block("text", tr("The paper account starts tonight."))
+    if (folder / "account.parquet").exists():
+        own = pl.read_parquet(folder / "account.parquet", glob=False)
+        both = own.select("date", own="nav").join(paper, "date", maintain_order="left")
+        if both.height > 1:
+            yield from _returns(both)
+            if flow := float(own["flow"].sum()):
+                yield block(
+                    "note", tr("A net {amount} was paid in. It counts as neither gain nor loss.", amount=whole(flow))
+                )
+            return
+        yield block("text", tr("This account's record starts tonight."))
+    if paper.height > 1:
+        yield from _returns(paper)
     else:
-        figures = {
-            "date": paper["date"][0],
-            "own": percent(nav[-1] - 1, 2),
-            "universe": percent(paper["universe"][-1] - 1, 2),
-        }
-        yield block(
-            "text",
-            tr(
-                "Since {date} the paper account has returned {own} after costs, and its universe {universe}.", **figures
-            ),
+        yield block("text", tr("The paper account starts tonight."))
+
+
+def _returns(values: pl.DataFrame) -> Iterator[Block]:
+    nav = values.with_columns(pl.exclude("date") / pl.exclude("date").first())
+    figures = {name: percent(nav[name][-1] - 1, 2) for name in nav.columns[1:]} | {"date": nav["date"][0]}
+    lines = [
+        Line(tr("Paper account"), nav["date"], nav["paper"], {"color": PALETTE[1 if "own" in nav else 0]}),
+        Line(tr("Universe"), nav["date"], nav["universe"], charts.UNIVERSE),
+    ]
+    sources = ["paper.parquet"]
+    if "own" in nav:
+        text = tr(
+            "Since {date} this account has returned {own} after costs, the paper account {paper}, and their universe "
+            "{universe}.",
+            **figures,
         )
-        lines = [
-            Line(tr("Paper account"), paper["date"], nav, {}),
-            Line(tr("Universe"), paper["date"], paper["universe"], charts.UNIVERSE),
-        ]
-        if paper.height >= CHARTED_NIGHTS:
-            yield chart(charts.lines([Plot(tr("NAV after costs"), lines)], 1, 1.7), "paper.parquet")
+        lines.insert(0, Line(tr("This account"), nav["date"], nav["own"], {"color": PALETTE[0]}))
+        sources.insert(0, "account.parquet")
+    else:
+        text = tr(
+            "Since {date} the paper account has returned {paper} after costs, and its universe {universe}.", **figures
+        )
+    yield block("text", text)
+    if nav.height >= CHARTED_NIGHTS:
+        yield chart(charts.lines([Plot(tr("NAV after costs"), lines)], 1, 1.7), *sources)
+
+
+def _signal(folder: Path, ic: dict[str, Any]) -> Iterator[Block]:
+    daily = pl.read_parquet(folder / "ic.parquet", glob=False)
+    yield block("section", tr("The scores so far"))
     if ic["days"]:
         yield block(
             "text",

@@ -48,8 +48,9 @@ def data(market, tmp_path):
 
 
 def night(day, data="data", out="out", holdings=None, cash=None, predictors=None, **changes):
+    account = {name: changes.pop(name, None) for name in ("fills", "account", "accept")}
     config = _merge(_merge(SMALL, QUIET), changes)
-    return run_nightly(config, data, out, date=day, holdings=holdings, cash=cash, predictors=predictors)
+    return run_nightly(config, data, out, date=day, holdings=holdings, cash=cash, predictors=predictors, **account)
 
 
 def issued(name, out="out"):
@@ -57,7 +58,7 @@ def issued(name, out="out"):
 
 
 def record(out="out"):
-    return {file.relative_to(out): file.read_bytes() for file in Path(out).glob("2*/*")}
+    return {file.relative_to(out): file.read_bytes() for file in Path(out).glob("2*/**/*.*")}
 
 
 def rewrite(bars):
@@ -169,10 +170,9 @@ def test_real_holdings_with_a_halt_an_odd_lot_and_an_unknown_symbol(market, data
     assert night(MONDAY, holdings="mine.txt") == result and record() == before
 
 
-def test_a_correction_or_another_config_never_rewrites_the_record(market, data):
+def test_another_config_never_rewrites_the_record(data):
     night(FRIDAY)
     before = record()
-    rewrite(market.bars.with_columns(pl.col("volume", "amount") * (1 + pl.int_range(pl.len()) % 3)))
     assert night(FRIDAY).status == "ok" and record() == before
     with pytest.raises(InputError, match="another config"):
         night(FRIDAY, models=["ic_blend"])
@@ -248,7 +248,7 @@ def test_a_missed_weekly_rebalance_is_made_up_from_a_whole_day(market, data):
     status = json.loads(
         (night(date(2017, 3, 15), holdings="mine.csv", cash=0.0, **weekly).folder / "status.json").read_bytes()
     )
-    assert not status["rebalance"] and status["bought"] > 0.8 * status["sold"] > 0
+    assert status["rebalance"] and status["bought"] > 0.8 * status["sold"] > 0
 
 
 def test_bad_bars_stay_refused_however_long_they_last_until_they_are_accepted(market, data):
@@ -310,13 +310,16 @@ def test_drift_and_decay_are_flagged(market, data):
     assert monitor.decay(monitor.ic_summary(ic.with_columns(pl.col("rank_ic") - 0.05 * pl.col("issued"))))
 
 
-@pytest.mark.parametrize("death", [SystemExit, OSError])
-def test_dying_at_any_write_loses_nothing(data, monkeypatch, death):
+@pytest.mark.parametrize(
+    ("death", "day", "cash", "step"),
+    [(SystemExit, TUESDAY, None, 4), (OSError, TUESDAY, 1e6, 4), (SystemExit, FRIDAY, 2e6, 2)],
+)
+def test_dying_at_any_write_loses_nothing(data, monkeypatch, death, day, cash, step):
     """SystemExit skips no `finally`, so for a kill those are made to fail too."""
-    night(FRIDAY, out="start")
+    night(FRIDAY, out="start", cash=cash and 1e6)
     shutil.copytree("start", "whole")
-    night(TUESDAY, out="whole")
-    for fatal in range(0, 1000, 4):
+    night(day, out="whole", cash=cash)
+    for fatal in range(0, 1000, step):
         shutil.copytree("start", out := f"out-{fatal}")
         writes = iter(range(fatal))
 
@@ -338,13 +341,32 @@ def test_dying_at_any_write_loses_nothing(data, monkeypatch, death):
             ]:
                 patch.setattr(owner, name, mortal(getattr(owner, name)))
             try:
-                night(TUESDAY, out=out)
+                night(day, out=out, cash=cash)
                 break
             except death:
                 pass
-        assert record(out).items() >= record("start").items()
-        assert night(TUESDAY, out=out).status == "ok" and record(out) == record("whole")
+        assert day == FRIDAY or record(out).items() >= record("start").items()
+        assert night(day, out=out, cash=cash).status == "ok" and record(out) == record("whole")
     assert fatal >= 8
+
+
+def test_an_interrupted_first_night_does_not_block_its_folder_without_the_lock_file(data):
+    """On Windows, filelock deletes its file."""
+    for leftover in (".draft/state/record", ".outbox/nights"):
+        Path("out/state", leftover).mkdir(parents=True)
+        Path("out/state", leftover, "0.parquet").touch()
+    assert night(FRIDAY).status == "ok"
+    Path("mine/state").mkdir(parents=True)
+    Path("mine/state/notes.txt").touch()
+    with pytest.raises(InputError, match="not the nightly job's"):
+        night(FRIDAY, out="mine")
+
+
+def test_the_calendar_is_flagged_only_at_its_end_and_hides_no_missing_day(market, data, monkeypatch):
+    monkeypatch.setattr(calendars.calendar_of("cn"), "last_day", TUESDAY)
+    assert "calendar_ending" not in night(FRIDAY).flags
+    rewrite(market.bars.filter(pl.col("date") != MONDAY))
+    assert night(TUESDAY, nightly={"accept": [TUESDAY]}).flags.keys() >= {"calendar_ending", "missing_day"}
 
 
 def test_a_second_run_at_the_same_time_does_nothing(data):

@@ -1,0 +1,1 @@
+"""The files that brokers export and take: holdings, fills and orders."""
