@@ -15,6 +15,13 @@ FLATTERING = {
     ),
     "no_leavers": message("No member ever leaves. If the list is today's, it is hindsight, which flatters returns."),
     "undated_industries": message("Undated industries stand for every day. That is hindsight, and flatters returns."),
+    "files_unread": message(
+        "{count} files could not be read, such as {file}. If theirs are the stocks that failed, returns are flattered."
+    ),
+    "stretches_set_aside": message(
+        "{count} rows ({share}) are set aside. {stocks} stocks lose a stretch or a large move, such as {symbol} from "
+        "{date}. That may flatter returns."
+    ),
     "screen_on_gaps": message(
         "The screen passes over stocks that lack a value, and that lack predicts the future. It may flatter returns."
     ),
@@ -64,6 +71,29 @@ OTHERS = {
     "codes_joined": message("{count} codes are joined with their company's newer one, such as {symbol} with {new}."),
     "tickers_reused": message(
         "{count} tickers went to another company, such as {symbol} after {date}. The two are kept apart."
+    ),
+    "rows_set_aside": message(
+        "{count} rows ({share}) are set aside, such as {symbol} on {date}. They are single days, which count as halts "
+        "and can hardly flatter."
+    ),
+    "returns_by_rule": message(
+        "{count} returns rest on a rule, where the evidence conflicts or rows may be missing, such as {symbol} on "
+        "{date}."
+    ),
+    "dividends_lost": message(
+        "Nothing shows the ex-dates on {bars} bars of {count} stocks, such as {symbol}. Dividends are lost."
+    ),
+    "no_ex_dates": message(
+        "The previous close shows no ex-date for years in {count} stocks, such as {symbol} from {date}. "
+        "Dividends are lost."
+    ),
+    "basis_unknown": message(
+        "This vendor restates prices by default, and {count} stocks, such as {symbol}, show no sign of it. They are "
+        "taken as traded. If they are not, import them into a new folder with --prices."
+    ),
+    "not_stocks": message("{count} funds, bonds or B-shares are left out: {names}."),
+    "files_left_out": message(
+        "{count} files are left out, such as {file}: they are no tables, or lists that may not be of members."
     ),
     "files_kept": message("Your own files are kept as {names}."),
     "indices_among_bars": message("These are indices, and are not ranked: {names}."),

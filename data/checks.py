@@ -9,12 +9,12 @@ import polars as pl
 from resgat.core.arrays import previous
 from resgat.core.notes import Note
 from resgat.data.calendars import calendar_of
+from resgat.data.ex_dates import UNLIMITED_BARS
 from resgat.data.markets import CHINA, likely_market
 from resgat.data.missing import telling_gaps
 from resgat.data.panel import Panel, build_panel
 from resgat.data.reading import read_folder
 from resgat.data.schema import KEYS, LEVELS, MarketData
-from resgat.data.validation import UNLIMITED_BARS
 
 LIKE_A_SPLIT, LONG_GAP_DAYS, THIN_SHARE, LIMIT_SLACK = 1.85, 60, 0.5, 0.02
 SURVIVAL_DAYS, SURVIVAL_STOCKS = 500, 20

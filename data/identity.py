@@ -3,6 +3,7 @@
 A company goes by its newest code. One whose ticker went to another is named with its last day, as `ZZZ~2021-01-25`.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import date, timedelta
@@ -12,6 +13,7 @@ import polars as pl
 
 from resgat.core.notes import Note
 from resgat.data.actions import BUY_OUTS, CODE_CHANGE
+from resgat.data.ex_dates import ORDINARY_MOVE
 from resgat.data.markets import A_SHARE
 from resgat.data.schema import KEYS, STATEMENT_KEYS, MarketData
 
@@ -123,10 +125,16 @@ def _leading_to(earlier: pl.DataFrame, first: dict) -> pl.DataFrame:
     earlier = earlier.filter(pl.col("date") <= first["date"])
     if "adj_factor" in first and earlier.height:
         last = earlier.row(-1, named=True)
-        goes_ex = last["date"] < first["date"] and first.get("pre_close")
-        step = max(last["close"] / first["pre_close"], 1.0) if goes_ex else 1.0
+        step = 1.0 if last["date"] == first["date"] else _step_between(last, first)
         earlier = earlier.with_columns(pl.col("adj_factor") * (first["adj_factor"] / step / last["adj_factor"]))
     return earlier.filter(pl.col("date") < first["date"])
+
+
+def _step_between(last: dict, first: dict) -> float:
+    """By the previous close, or else by the two codes' factors if the open bears them out."""
+    step = last["close"] / first["pre_close"] if first.get("pre_close") else first["adj_factor"] / last["adj_factor"]
+    gap = first["open"] / last["close"]
+    return step if step > 1 and abs(math.log(gap * step)) < abs(math.log(gap)) + 0.02 else 1.0
 
 
 def _ends(bars: pl.DataFrame) -> pl.DataFrame:
@@ -207,7 +215,8 @@ def _carried_on(bars: pl.DataFrame, ends: pl.DataFrame) -> Iterator[Alias]:
     same_digits = pl.col("old").str.slice(3) == pl.col("symbol").str.slice(3)
     same_name = (pl.col("name") == pl.col("name_last")).fill_null(False)
     exact = ((pl.col("pre_close") - pl.col("close_last")).abs() < 0.005).fill_null(False)
-    near = (pl.col("open") / pl.col("close_last")).log().abs() < 0.3
+    near = (pl.col("open") / pl.col("close_last")).log().abs() < ORDINARY_MOVE
+    near |= exact | (same_digits & pl.col("pre_close").is_not_null())
     signs = pl.sum_horizontal(exact, in_beijing & same_digits, same_name)
     pairs = pairs.with_columns(signs=signs).filter(near, in_beijing | same_name, pl.col("signs") > 0)
     pairs = pairs.filter(in_beijing | exact | pl.col("pre_close").is_null())

@@ -13,11 +13,12 @@ from resgat.core.arrays import carry_forward, previous, read_only
 from resgat.core.errors import InputError
 from resgat.core.notes import Note
 from resgat.data.actions import payouts
+from resgat.data.ex_dates import SPLIT
 from resgat.data.fundamentals import Fundamentals
 from resgat.data.identity import Alias, as_companies
 from resgat.data.schema import BAR_COLUMNS, KEYS, LEVELS, PRICES, MarketData
 from resgat.data.universes import MEMBERS, STORED_WEIGHT, Universe, first_day_of, members_of, universes_of
-from resgat.data.validation import SPLIT, VWAP_SLACK, before, dated_by_period
+from resgat.data.validation import VWAP_SLACK, before, dated_by_period
 
 MAX_CELLS = 100_000_000
 ADJUSTED_BASE = 100.0

@@ -11,18 +11,21 @@ import polars as pl
 from resgat.core.errors import ImpossibleBars, InputError
 from resgat.core.notes import Note
 from resgat.data.calendars import calendar_of
+from resgat.data.doubts import notes_on
 from resgat.data.identity import identified
-from resgat.data.io.sheets import Source, as_polars, column_name, is_path, name_of, open_sheets
-from resgat.data.io.tables import Schema, conform, one_row_each, read_table
-from resgat.data.markets import likely_market
+from resgat.data.io.sheets import Source, as_polars, column_name, is_path, name_of, open_sheets, parts_of
+from resgat.data.io.tables import Schema, as_written, conform, one_row_each, read_table
+from resgat.data.markets import A_SHARE, likely_market
 from resgat.data.schema import BAR_COLUMNS, KEYS, REQUIRED, MarketData
-from resgat.data.store import MANIFEST, declared, read_manifest, table_files
-from resgat.data.symbols import INDEX, spelt_as, standard
-from resgat.data.validation import bar_faults, check_benchmark, typed_bars
-from resgat.data.vendors.assembly import assemble, read_paths
+from resgat.data.store import MANIFEST, declared, is_unedited, read_manifest, table_files
+from resgat.data.symbols import INDEX, NOT_STOCK, one_spelling, spelt_as, standard
+from resgat.data.validation import check_benchmark, judged, typed_bars
+from resgat.data.vendors.assembly import assemble
 from resgat.data.vendors.files import Options, files_under
+from resgat.data.vendors.kinds import read_paths
 from resgat.data.vendors.layouts import KNOWN, PLAIN, layout_of
 from resgat.data.vendors.qlib import is_qlib
+from resgat.data.vendors.updating import History
 
 STRAY_SHARE, STRAY_DAYS = 0.5, 5
 QLIB_SCORES = {"datetime": "date", "instrument": "symbol"}
@@ -52,14 +55,16 @@ def read_folder(
     path, options = Path(path).expanduser() if is_path(path) else as_polars(path), options or Options()
     if options == Options() and is_path(path) and is_data_folder(path):
         contents = read_stored(path, between)
-        for fault in bar_faults(contents.bars, str(table_files(path)["bars"])) if contents.bars.height else []:
-            if faults is None:
-                raise ImpossibleBars(fault)
-            faults.append(fault)
+        if contents.bars.height and not is_imported(path):
+            bars, found, doubts = judged(contents.bars, str(table_files(path)["bars"]), contents.actions)
+            if found and faults is None:
+                raise ImpossibleBars("\n".join(found))
+            (faults if faults is not None else []).extend(found)
+            contents = replace(contents, bars=bars, notes=[*contents.notes, *notes_on(doubts, bars.height)])
     else:
-        notes: list[Note] = []
-        contents = assemble(read_paths([path], options, notes), MarketData(), options)
-        contents.notes.extend(notes)
+        assembled = assemble(read_paths([path], options), MarketData(), History(), options)
+        contents = assembled.contents
+        contents.notes.extend(assembled.standing)
     if contents.bars.is_empty():
         held = f"only the index {contents.index}" if contents.index else "no prices of a stock"
         raise InputError(
@@ -77,19 +82,32 @@ def is_data_folder(path: Path) -> bool:
     return set(REQUIRED) <= names or (bool(names & {"symbol"}) and layout_of([*names]) is PLAIN and "vol" not in names)
 
 
+def is_imported(folder: Path) -> bool:
+    """Whether its bars are as an import left them, and so have been weighed."""
+    manifest = read_manifest(folder)
+    return "stocks" in manifest and is_unedited(table_files(folder).get("bars", folder / "bars.parquet"), manifest)
+
+
 def read_stored(folder: Path, between: tuple[date, date] | None = None) -> MarketData:
     """A data folder as it is, unjudged. `between` limits the bars to those dates, and in Parquet reads no others."""
-    manifest, files = read_manifest(folder), table_files(folder)
-    notes = [Note.restored(note) for note in manifest.get("notes", [])]
-    contents = MarketData(index=manifest.get("index"), notes=notes)
-    if "bars" in files:
-        contents = _with_bars(contents, files["bars"], between)
-    symbols = contents.bars["symbol"].unique().to_list() if contents.bars.height else []
-    for name, file in files.items():
+    contents = MarketData()
+    if file := table_files(folder).get("bars"):
+        contents = _with_bars(contents, file, between)
+    return with_side_tables(
+        contents, folder, contents.bars["symbol"].unique().to_list() if contents.bars.height else []
+    )
+
+
+def with_side_tables(contents: MarketData, folder: Path, symbols: list[str]) -> MarketData:
+    """All but the bars, with the notes of the imports."""
+    manifest = read_manifest(folder)
+    notes = [*map(Note.restored, manifest.get("notes", [])), *contents.notes]
+    contents = replace(contents, index=contents.index or manifest.get("index"), notes=notes)
+    for name, file in table_files(folder).items():
         stored = declared(name)
         if name == "bars" or not (stored.by_hand or file.name in manifest.get("files", [])):
             continue
-        table = stored.check(cells := read_table(file, stored.columns), str(file))
+        table = as_written(stored.check(cells := read_table(file, stored.columns), str(file)))
         table = table.with_columns(
             spelt_as(table[key], symbols) for key in {"symbol", "new_symbol"} & {*stored.columns}
         )
@@ -102,6 +120,8 @@ def read_stored(folder: Path, between: tuple[date, date] | None = None) -> Marke
 def _with_bars(contents: MarketData, file: Path, between: tuple[date, date] | None) -> MarketData:
     bars = typed_bars(read_table(file, BAR_COLUMNS, between), str(file))
     spelt = {symbol: standard(symbol) for symbol in bars["symbol"].unique()}
+    same = one_spelling(set(spelt.values()))
+    spelt = {old: same.get(new, new) for old, new in spelt.items()}
     if any(old != new for old, new in spelt.items()):
         bars = one_row_each(bars.with_columns(pl.col("symbol").replace(spelt)), [*KEYS], str(file))
     symbols = pl.Series(sorted(set(spelt.values())))
@@ -111,6 +131,9 @@ def _with_bars(contents: MarketData, file: Path, between: tuple[date, date] | No
             contents = replace(contents, benchmark=benchmark, index=indices[0])
         contents.notes.append(Note("indices_among_bars", names=", ".join(indices[:8])))
         bars = bars.filter(~pl.col("symbol").is_in(indices))
+    if others := symbols.filter(symbols.str.contains(NOT_STOCK) & symbols.str.contains(A_SHARE)).to_list():
+        contents.notes.append(Note("not_stocks", count=len(others), names=", ".join(others[:8])))
+        bars = bars.filter(~pl.col("symbol").is_in(others))
     bars = bars.filter(pl.col("date").is_between(*between)) if between else bars
     return replace(contents, bars=bars)
 
@@ -138,9 +161,18 @@ def without_stray_days(bars: pl.DataFrame, notes: list[Note]) -> pl.DataFrame:
 def symbols_in(path: Path) -> list[str]:
     """The stocks' symbols, from Parquet without reading the rest."""
     file = table_files(path).get("bars")
-    if not (file and file.suffix == ".parquet" and is_data_folder(path) and "symbol" in pl.read_parquet_schema(file)):
+    if not (
+        file
+        and file.suffix == ".parquet"
+        and is_data_folder(path)
+        and "symbol" in pl.read_parquet_schema(parts_of(file)[0])
+    ):
         return read_bars(path)["symbol"].unique().to_list()
-    symbols = pl.scan_parquet(file, glob=False).select(pl.col("symbol").unique().cast(pl.String)).collect()["symbol"]
+    symbols = (
+        pl.scan_parquet(parts_of(file), glob=False)
+        .select(pl.col("symbol").unique().cast(pl.String))
+        .collect()["symbol"]
+    )
     return [spelt for symbol in symbols.drop_nulls() if not re.match(INDEX, spelt := standard(symbol))]
 
 
@@ -150,7 +182,11 @@ def files_of(path: Path) -> list[Path]:
         return sorted(file for file in path.rglob("*") if file.suffix in (".bin", ".txt"))
     if not path.exists():
         raise InputError(f"{path}: no bars found, since there is no such file or folder.")
-    tables = list(table_files(path).values()) if is_data_folder(path) else files_under(path)
+    tables = (
+        [part for file in table_files(path).values() for part in parts_of(file)]
+        if is_data_folder(path)
+        else files_under(path)
+    )
     return tables + ([path / MANIFEST] if (path / MANIFEST).is_file() else [])
 
 

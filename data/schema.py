@@ -1,8 +1,9 @@
 """The columns of a data folder's tables, and the tables in memory."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
+from typing import Any
 
 import polars as pl
 
@@ -76,9 +77,11 @@ class MarketData:
         return replace(self, **{name: table})  # type: ignore[arg-type]
 
     def summary(self) -> str:
-        tables = [name for name in self.tables() if name != "bars"]
-        beside = f" Also: {', '.join(tables)}." if tables else ""
         if self.bars.is_empty():
-            return "no bars yet." + beside
-        dates, symbols = self.bars["date"], self.bars["symbol"]
-        return f"{len(dates):,} bars of {symbols.n_unique():,} stocks, {dates[0]} to {dates[-1]}." + beside
+            return summary_of(0, 0, [], self.tables())
+        return summary_of(self.bars.height, self.bars["symbol"].n_unique(), self.bars["date"], self.tables())
+
+
+def summary_of(bars: int, stocks: int, dates: Any, tables: Iterable[str]) -> str:
+    beside = f" Also: {', '.join(others)}." if (others := [name for name in tables if name != "bars"]) else ""
+    return (f"{bars:,} bars of {stocks:,} stocks, {dates[0]} to {dates[-1]}." if bars else "no bars yet.") + beside

@@ -12,6 +12,8 @@ QUALIFIED = re.compile(rf"(?<![A-Z\d])(?:({_NAMES})[.#_]?(\d{{6}})|(\d{{6}})[._]
 # The first digits of a stock's code tell its exchange. An index's do not: 000001 is a bank, and the Shanghai Composite.
 STOCK_CODES = {"SH": r"60[0135]|68[89]|900", "SZ": r"00[0-3]|30[0-2]|20[01]", "BJ": r"920|4[03]\d|8[37]\d"}
 INDEX = r"^(000\d{3}\.SH|88\d{4}\.SH|999999\.SH|399\d{3}\.SZ|899\d{3}\.BJ|\w{6}\.(CSI|SI|WI)|\^.+)$"
+# Funds, bonds, repos and B-shares, with or without their exchange.
+NOT_STOCK = r"^(([125]\d|0[12]|90|7\d)\d{4}\.SH|[12]\d{5}\.SZ|[15]\d{5})$"
 SAME_INDEX = {"399300.SZ": "000300.SH", "399905.SZ": "000905.SH", "399852.SZ": "000852.SH", "999999.SH": "000001.SH"}
 INDICES = {"csi500": "000905.SH", "csi300": "000300.SH", "sse50": "000016.SH", "csi1000": "000852.SH"}
 # A folder of files named so holds no symbols in its names.
@@ -52,12 +54,24 @@ def spellings(symbols: Collection[str], chinese: bool) -> dict[str, str]:
 
 def spelt_as(symbols: pl.Series, known: Collection[str]) -> pl.Series:
     """Symbols of a second table, such as members or holdings, in the spelling that the bars use."""
-    known, given = set(known), set(symbols.drop_nulls().unique())
-    changes = {}
-    for symbol in given - known:
-        changes[symbol] = next((s for s in (standard(symbol, True), symbol.upper()) if s in known), standard(symbol))
-    changes = {old: new for old, new in changes.items() if new not in given}
-    return symbols.replace(changes) if changes else symbols
+    known = set(known)
+    if not (unknown := set(symbols.drop_nulls().unique()) - known):
+        return symbols
+    by_key = {ticker_key(symbol): symbol for symbol in sorted(known)}
+    changes = {old: by_key.get(ticker_key(standard(old, True)), standard(old)) for old in unknown}
+    return symbols.replace(changes)
+
+
+def ticker_key(symbol: str) -> str:
+    """What BRK.B, BRK-B, BRK/B, brk b and BRK.B.US have in common."""
+    return re.sub(r"[-/_ ]", ".", symbol.upper()).removesuffix(".US")
+
+
+def one_spelling(symbols: Collection[str], known: Collection[str] = ()) -> dict[str, str]:
+    """For symbols that are one ticker, the spelling that is `known`, or else the same one whatever their order."""
+    in_order = sorted(symbols, key=lambda symbol: (symbol == ticker_key(symbol), symbol))
+    chosen = {ticker_key(symbol): symbol for symbol in [*in_order, *known]}
+    return {symbol: new for symbol in symbols if symbol not in known and (new := chosen[ticker_key(symbol)]) != symbol}
 
 
 def symbol_in(name: str) -> str | None:

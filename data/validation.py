@@ -7,9 +7,11 @@ from typing import Any
 import polars as pl
 
 from resgat.core.errors import InputError
+from resgat.data.actions import ex_dates
+from resgat.data.doubts import HELD, IS_NAMED, no_doubts, problems
+from resgat.data.ex_dates import SPLIT, weigh_folder
 from resgat.data.io.sheets import column_name
 from resgat.data.io.tables import as_polars, conform, one_row_each, refuse_rows, wrong_rows
-from resgat.data.markets import A_SHARE, CHINA
 from resgat.data.schema import (
     ANNOUNCED_NAMES,
     BAR_COLUMNS,
@@ -23,21 +25,17 @@ from resgat.data.schema import (
     WEIGHT_COLUMNS,
 )
 
-# The widest daily limit is 30%. New listings have none for five days, and nor may a stock after a long halt.
-UNADJUSTED_GAP, UNLIMITED_BARS, LONG_HALT_DAYS, LIMITS_SINCE = 0.69, 5, 10, 1997
 VWAP_SLACK, WEIGHT_SLACK = 1.1, 0.02
 BY_PERIOD = (
     "its dates are all quarter ends, so its figures would be used months before they were published. Add the day of "
     "each announcement, as a column ann_date."
 )
-SPLIT = 1.25
-"""A change of this ratio overnight is a split rather than a dividend or rounding."""
 
 
 def check_bars(frame: Any, source: str = "bars") -> pl.DataFrame:
-    bars = typed_bars(frame, source)
-    for fault in bar_faults(bars, source):
-        raise InputError(fault)
+    bars, faults, _ = judged(typed_bars(frame, source), source)
+    if faults:
+        raise InputError(faults[0])
     return bars
 
 
@@ -51,22 +49,27 @@ def typed_bars(frame: Any, source: str) -> pl.DataFrame:
 
 
 def traded_rows(bars: pl.DataFrame, source: str) -> pl.DataFrame:
-    """Vendors spell a suspension as no row, zero prices, a repeated close or an empty row. None has a volume."""
+    """Vendors spell a suspension as no row, zero prices, a repeated close or an empty row. None trades a share."""
     volume, moved = pl.col("volume"), pl.col("high") > pl.col("low")
     refuse_rows(bars, (volume < 0) | volume.is_infinite(), source, "the volume is negative or infinite. Correct it.")
-    if bars["volume"].has_nulls() or (bars["volume"] == 0).any():
+    if bars["volume"].has_nulls() or (bars["volume"] < 1).any():
         refuse_rows(bars, volume.is_null() & moved, source, "the price moved but the volume is empty. Fill it in.")
-        bars = bars.filter(volume > 0)
+        bars = bars.filter(volume >= 1)
     return bars.drop(column.name for column in bars if column.name not in REQUIRED and not column.count())
 
 
-def bar_faults(bars: pl.DataFrame, source: str) -> Iterator[str]:
-    """A message for each way in which the bars could only give wrong results."""
-    yield from row_faults(bars, source)
+def judged(
+    bars: pl.DataFrame, source: str, actions: pl.DataFrame | None = None
+) -> tuple[pl.DataFrame, list[str], pl.DataFrame]:
+    """A folder's bars as they are to be used, the ways in which they could only give wrong results, and their doubts."""
+    faults = list(row_faults(bars, source))
     if "adj_factor" in bars.columns:
-        yield from already_adjusted(bars, source)
-    elif "pre_close" not in bars.columns:
-        yield from unadjusted(bars, source)
+        return bars, [*faults, *_factor_faults(bars, source)], no_doubts()
+    if faults or "is_adjusted" in bars.columns:
+        return bars, faults, no_doubts()
+    bars, doubts = weigh_folder(bars, None if actions is None else ex_dates(actions))
+    refused = doubts.filter(pl.col("reason").is_in(["fall"] if "pre_close" in bars.columns else [*HELD]))
+    return bars, list(problems(refused.with_columns(file=pl.lit(source)))), doubts.filter(IS_NAMED)
 
 
 def row_faults(bars: pl.DataFrame, source: str) -> Iterator[str]:
@@ -86,40 +89,17 @@ def row_faults(bars: pl.DataFrame, source: str) -> Iterator[str]:
     yield from (str(wrong_rows(bars, rules[problem], source, problem)) for problem in rules if broken[problem])
 
 
-def already_adjusted(bars: pl.DataFrame, source: str) -> Iterator[str]:
+def _factor_faults(bars: pl.DataFrame, source: str) -> Iterator[str]:
     change = pl.col("adj_factor") / before("adj_factor")
-    splits = bars.select(*KEYS, change=change, gap=pl.col("open") / before("close")).filter(pl.col("change") > SPLIT)
-    unmoved = pl.col("gap").is_between(0.89, 1.11)
+    events = bars.select(*KEYS, change=change, gap=pl.col("open") / before("close")).filter(pl.col("change") != 1)
+    splits, unmoved = events.filter(pl.col("change") > SPLIT), pl.col("gap").is_between(0.89, 1.11)
     if splits.filter(unmoved)["date"].n_unique() > max(splits["date"].n_unique() / 2, 2):
         problem = "adj_factor shows a split but the price does not, so it is already adjusted. Give prices as traded."
         yield str(wrong_rows(splits, unmoved, source, problem))
-
-
-def unadjusted(bars: pl.DataFrame, source: str, among: pl.Expr | bool = True) -> Iterator[str]:
-    """A-shares that open further down than their board allows. Each stock's rows must be in order of date."""
-    limit: Any = pl.lit(0.0)
-    for board in reversed(CHINA.boards):
-        rules = [rule for rule in CHINA.limits if rule.board == board.name]
-        dated: Any = pl.lit(100)
-        for rule in rules:
-            dated = pl.when(pl.col("date") >= pl.lit(rule.since).str.to_date()).then(rule.ordinary).otherwise(dated)
-        limit = pl.when(pl.col("symbol").str.contains(board.pattern)).then(dated / 100).otherwise(limit)
-    age, first = pl.int_range(pl.len()).over("symbol"), pl.col("date").min().over("symbol")
-    falls = bars.with_columns(
-        _last=before("close"), _then=before("date"), _age=age, _first=first == pl.col("date").min()
-    )
-    falls = falls.filter(among, pl.col("open") < 0.89 * pl.col("_last"), pl.col("symbol").str.contains(A_SHARE))
-    seasoned, last = pl.col("_age") >= UNLIMITED_BARS, pl.col("_last")
-    recent = (pl.col("date") - pl.col("_then")).dt.total_days() <= LONG_HALT_DAYS
-    limited = seasoned & recent & (pl.col("date").dt.year() >= LIMITS_SINCE)
-    wrong = ((pl.col("open") < UNADJUSTED_GAP * last) & (seasoned | pl.col("_first"))) | (
-        limited & (pl.col("open") < (0.985 - limit) * last - 0.01)
-    )
-    problem = (
-        "the price falls by more than its limit allows, so a split is unadjusted. Export the prices as traded "
-        "together with their adjustment factors or the ex-rights previous close."
-    )
-    if message := wrong_rows(falls, wrong, source, problem):
+    undone = (pl.col("change") * pl.col("change").shift(-1).over("symbol") - 1).abs() < 1e-6
+    stray = unmoved & undone & (pl.col("change").log().abs() > 0.1)
+    problem = "adj_factor strays and comes back, and the price does not. Correct it, or let resgat import weigh it."
+    if message := wrong_rows(events, stray, source, problem):
         yield message
 
 

@@ -28,7 +28,8 @@ from resgat.data.store import locked, read_manifest
 from resgat.data.symbols import INDICES, standard
 from resgat.data.universes import ALL, MEMBERS, universes_of
 from resgat.data.validation import check_members
-from resgat.data.vendors.files import Options, Table, read_sheets
+from resgat.data.vendors.files import Options, Read, Table, read_sheets
+from resgat.data.vendors.kinds import sorted_by_kind
 from resgat.data.vendors.layouts import PLAIN
 
 SOURCES: dict[str, type[Source]] = {source.name: source for source in (Baostock, Tushare, Yahoo)}
@@ -154,8 +155,9 @@ class _Download:
         notes, short = self._check(bars, firsts)
         statements = self._ask("Statements", vendor.statements(self._periods(stored, firsts), self.last))
         tables = [table for table in (*tables, *members, *labels, *bars, *statements) if table.rows.height]
+        options, record = Options(benchmark=index), {"fetched": self.plan, "short": short}
         add_tables(
-            tables, self.folder, Options(benchmark=index), {"fetch": vendor.name}, notes, fetched=self.plan, short=short
+            sorted_by_kind(Read(tables, {}, notes), options), self.folder, options, {"fetch": vendor.name}, record
         )
         shutil.rmtree(self.spool)
 
@@ -194,7 +196,7 @@ class _Download:
         memberships = check_members(read_table(path, MEMBER_COLUMNS), universe)
         symbols = {symbol: standard(symbol, bare=True) for symbol in memberships["symbol"]}
         memberships = memberships.with_columns(pl.col("symbol").replace(symbols), _source=pl.lit(universe))
-        return [Table(PLAIN, memberships)], set(
+        return [Table(PLAIN, memberships, is_list=True)], set(
             memberships.filter(~(pl.col("end") < self.start).fill_null(False))["symbol"]
         )
 

@@ -55,6 +55,8 @@ class Sheet:
     below: list[list[str]] = field(default_factory=list)
     """Rows of labels between the header and the data."""
     footer: str = ""
+    saved: float | None = None
+    """When its file was, in seconds since 1970."""
 
 
 @lru_cache(maxsize=4096)
@@ -100,10 +102,11 @@ def open_sheets(source: Source, known: Collection[str], between: tuple[date, dat
     if not is_path(source):
         frame = as_polars(source)
         return [Sheet(FRAME, [""], frame.columns, frame.lazy())]
-    raw = _read(path := Path(source))
+    path = Path(source)
+    raw = PARQUET if path.suffix == ".parquet" and path.is_dir() else _read(path)
     try:
         if raw.startswith(PARQUET):
-            table = pl.scan_parquet(path, glob=False)
+            table = pl.scan_parquet(parts_of(path), glob=False)
             schema = table.collect_schema()
             if between and schema.get("date") == pl.Date:
                 table = table.filter(pl.col("date").is_between(*between))
@@ -113,6 +116,11 @@ def open_sheets(source: Source, known: Collection[str], between: tuple[date, dat
         return [_delimited(_decode(raw, path), path, frozenset(known))]
     except (pl.exceptions.PolarsError, csv.Error) as error:
         raise _unreadable(str(path), error) from error
+
+
+def parts_of(path: Path) -> list[Path]:
+    """A large Parquet table is a folder of files."""
+    return sorted(path.glob("[!._]*.parquet")) if path.is_dir() else [path]
 
 
 def cells(sheet: Sheet) -> pl.DataFrame:

@@ -40,8 +40,17 @@ def named_cells(sheet: Sheet, expected: Collection[str]) -> pl.DataFrame:
 
 def write_for_excel(table: pl.DataFrame, path: Path) -> None:
     """A CSV file with the mark by which Excel knows UTF-8, and no text that it would run as a formula."""
-    inert = pl.col(pl.String).str.replace(r"^([=+\-@\t\r])", "'$1")
-    table.with_columns(inert).write_csv(path, include_bom=True, line_terminator="\r\n", float_scientific=False)
+    inert(table).write_csv(path, include_bom=True, line_terminator="\r\n", float_scientific=False)
+
+
+def inert(table: pl.DataFrame) -> pl.DataFrame:
+    """With an apostrophe before any text that a spreadsheet would run as a formula."""
+    return table.with_columns(pl.col(pl.String).str.replace(r"^('*[=+\-@\t\r])", "'$1"))
+
+
+def as_written(table: pl.DataFrame) -> pl.DataFrame:
+    """The reverse of `inert`."""
+    return table.with_columns(pl.col(pl.String).str.replace(r"^'('*[=+\-@\t\r])", "$1"))
 
 
 def conform(

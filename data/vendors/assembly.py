@@ -1,82 +1,93 @@
-"""Sort typed tables by what they hold, and put them together with what is already stored."""
+"""Put an import's tables together with what is already stored."""
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
 from functools import reduce
-from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
 from resgat.core.errors import InputError
 from resgat.core.notes import Note, added_up
 from resgat.core.threads import in_threads
-from resgat.data.io.sheets import Source, is_path, name_of
-from resgat.data.io.tables import distinct, one_row_each, refuse_rows
+from resgat.data.actions import ACTION_KEYS, ex_dates
+from resgat.data.doubts import doubts_of, notes_on
+from resgat.data.ex_dates import EVIDENCE
+from resgat.data.io.tables import distinct, one_row_each
 from resgat.data.markets import A_SHARE, is_a_share
-from resgat.data.schema import BAR_COLUMNS, KEYS, LEVELS, PRICES, REQUIRED, STATEMENT_KEYS, MarketData
-from resgat.data.store import ROW_GROUP
-from resgat.data.symbols import spelt_as
+from resgat.data.schema import KEYS, LEVELS, MarketData
+from resgat.data.symbols import one_spelling, spelt_as
 from resgat.data.universes import MEMBERS
 from resgat.data.validation import BY_PERIOD, check_benchmark, dated_by_period
-from resgat.data.vendors import side_tables as side_tables
-from resgat.data.vendors.files import Options, Table, files_under, read_files
-from resgat.data.vendors.layouts import COLUMNS, PLAIN
+from resgat.data.vendors import side_tables
+from resgat.data.vendors.files import Options, Table
+from resgat.data.vendors.kinds import FACTS, Tables
+from resgat.data.vendors.layouts import COLUMNS
 from resgat.data.vendors.lists import with_list
-from resgat.data.vendors.merging import merge_whole
-from resgat.data.vendors.prices import as_traded, by_stock, split_indices
-from resgat.data.vendors.qlib import is_qlib, read_qlib
+from resgat.data.vendors.prices import Sorted, as_traded
 from resgat.data.vendors.statements import merge_statements
-from resgat.data.vendors.updating import FACTORS, with_stored
+from resgat.data.vendors.updating import Counts, History, accepted, updated
 
 INDEX_JUMP = 0.1
 UNDATED = date(1900, 1, 1)
-FACTS = {*FACTORS, "float_cap", "total_cap", "is_st"}
 
 
-def read_paths(sources: Sequence[Source], options: Options, notes: list[Note]) -> list[Table]:
-    paths, frames = [Path(source) for source in sources if is_path(source)], [s for s in sources if not is_path(s)]
-    tables = [table for path in paths if is_qlib(path) for table in read_qlib(path, options.universe)]
-    for path in paths:
-        if not path.exists():
-            raise InputError(f"{path}: no bars found, since there is no such file or folder.")
-    files = [*dict.fromkeys(file for path in paths if not is_qlib(path) for file in files_under(path)), *frames]
-    tables += read_files(files, options, notes)
-    if not (tables := [table for table in tables if table.rows.height]):
-        problem = "it holds no rows" if files else "it holds no CSV, text, Excel or Parquet file"
-        raise InputError(f"{', '.join(map(name_of, sources[:3]))}: no bars found, since {problem}.")
-    return tables
+class Assembled(NamedTuple):
+    contents: MarketData
+    """Its bars are those of `history`, without their EVIDENCE. Its notes are this import's."""
+    history: History
+    counts: Counts
+    raised: pl.DataFrame
+    """This import's doubts."""
+    standing: list[Note]
+    """What is to be said of all the bars, whichever import brought them."""
 
 
-def assemble(tables: list[Table], stored: MarketData, options: Options) -> MarketData:
-    """It empties `tables`, so that their memory is freed on the way."""
-    kinds = defaultdict(list)
-    while tables:
-        table = tables.pop(0)
-        kinds[_kind(table)].append(table)
-    notes: list[Note] = []
-    old = stored.bars if stored.bars.height else None
-    facts, new_extras = _facts(kinds["facts"], [old, *(table.rows for table in kinds["bars"])])
-    halts = [table.rows.filter(volume=0).select(*KEYS) for table in kinds["bars"] if old is not None]
-    new, indices = _bars(kinds.pop("bars", []), facts, notes)
-    bars = with_stored(old, new, facts, halts, notes)
-    notes[:] = added_up(notes)
-    symbols = [] if bars is None else bars["symbol"].unique().to_list()
-    if len(markets := {is_a_share(symbol): symbol for symbol in symbols if re.search(rf"{A_SHARE}|^\D+$", symbol)}) > 1:
-        raise InputError(f"{markets[True]} and {markets[False]} are of two markets. Keep each in a folder of its own.")
+def first_day(tables: Tables, doubts: pl.DataFrame, options: Options) -> date:
+    """The earliest bar that the import can change."""
+    days = list(accepted(doubts, options)["date"])
+    for kind in ("bars", "figures", "industries", "corporate actions"):
+        days += [
+            table.rows["date"].min() if "date" in table.rows.columns else UNDATED for table in tables.by_kind[kind]
+        ]
+    return min(filter(None, days), default=date.max)
+
+
+def assemble(tables: Tables, stored: MarketData, history: History, options: Options) -> Assembled:
+    """`stored` has the tables besides the bars. It empties `tables`, so that their memory is freed on the way."""
+    kinds, notes, since = tables.by_kind, list(tables.notes), first_day(tables, history.doubts, options)
+    columns = {*history.bars.columns, *(name for table in kinds["bars"] for name in table.rows.columns)}
+    has_bars = bool(kinds["bars"])
+    parts, symbols = _bars(kinds.pop("bars"), history, notes)
+    indices = [part.indices for part in parts if part.indices.height]
+    if has_bars and not (symbols or indices or any(rows.height for part in parts for rows in part.faults)):
+        only = "only funds, bonds or B-shares" if any(part.others for part in parts) else "no row with a volume above 0"
+        raise InputError(f"The files have {only}. Export days on which stocks traded.")
+
+    def spelt(rows: pl.DataFrame) -> pl.DataFrame:
+        names = {"symbol", "new_symbol"} & {*rows.columns}
+        return rows.with_columns(*(spelt_as(rows[name], symbols) for name in names), pl.col("_source").cast(pl.String))
 
     def joined(tables: list[Table]) -> pl.DataFrame:
-        rows = pl.concat(
-            [table.rows.with_columns(pl.col("_source").cast(pl.String)) for table in tables], how="diagonal"
-        )
-        return rows.with_columns(spelt_as(rows["symbol"], symbols))
+        return pl.concat([spelt(table.rows) for table in tables], how="diagonal")
 
-    lists, labels = (joined(kinds[kind]) if kinds[kind] else None for kind in ("lists", "industries"))
-    extras = reduce(side_tables.with_extras, new_extras, stored.extras)
-    result = replace(stored, bars=stored.bars if bars is None else bars, extras=extras, notes=notes)
+    facts, extras = _figures([spelt(table.rows) for table in kinds["figures"]], columns, symbols)
+    result = replace(stored, extras=reduce(side_tables.with_extras, extras, stored.extras), notes=notes)
+    if kinds["corporate actions"]:
+        rows = [
+            table for table in (stored.actions, joined(kinds["corporate actions"]).drop("_source")) if table is not None
+        ]
+        result = replace(result, actions=pl.concat(rows).unique([*ACTION_KEYS], keep="last").sort(*ACTION_KEYS))
+    sources = [source for files in tables.readings.values() for source in files]
+    history = replace(history, doubts=_with_files(history.doubts, sources, tables.failed))
+    counts, raised = Counts(), history.doubts.filter(pl.col("file").is_in(list(tables.failed)), reason="file")
+    if since < date.max or parts:
+        events = None if result.actions is None else ex_dates(result.actions)
+        history, counts, doubts = updated(history, parts, facts, events, since, options)
+        raised = pl.concat([raised, doubts], how="diagonal")
+
     if kinds["statements"]:
         statements = joined(kinds["statements"]).drop("_source")
         result = replace(result, fundamentals=merge_statements(stored.fundamentals, [statements]))
@@ -87,142 +98,158 @@ def assemble(tables: list[Table], stored: MarketData, options: Options) -> Marke
     if options.as_universe and not by_universe:
         raise InputError(f"--as {options.as_universe}: the files hold no list of members or weights.")
     for (_, name), group in by_universe.items():
-        result = with_list(result, name, joined(group), options.universe)
-    if labels is not None:
-        result = _with_labels(result, labels)
-    if result.bars.height and result.industries is not None and (new is not None or labels is not None):
-        result = replace(result, bars=side_tables.with_industries(result.bars, result.industries, notes))
-    result = _with_index(result, [*indices, *(table.rows for table in kinds["index"])], lists, options)
-    return replace(result, bars=_finished(result.bars)) if result.bars.height else result
-
-
-def _kind(table: Table) -> str:
-    rows = table.rows
-    given, source = set(rows.columns), rows["_source"][0]
-    if {*STATEMENT_KEYS} <= given:
-        return "statements"
-    listing = {"start", "end"} <= given or given <= {*KEYS, "name", "index", "_source"}
-    if listing and table.unknown and not (table.layout is PLAIN and {"start", "end"} <= given):
-        raise InputError(
-            f"{source} has the column '{table.unknown[0]}', so it may not be a list of members, and is nothing else "
-            "that is known. Leave the file out; or, if it is such a list, that column."
+        result = with_list(result, name, joined(group), options)
+    if kinds["industries"]:
+        result = _with_labels(
+            result, pl.concat([_labels(spelt(t.rows), notes) for t in kinds["industries"]], how="diagonal")
         )
-    if {"start", "end"} <= given and "close" not in given:
-        return "memberships"
-    if set(REQUIRED) <= given:
-        return "bars"
-    is_index = rows["symbol"].str.contains(r"^\^|^(000\d{3}\.SH|399\d{3}\.SZ)$").all()
-    if {"date", "close"} <= given and is_index:
-        return "index"
-    if not given & {"open", "high", "low"} and not is_index:
-        if given & set(LEVELS):
-            return "industries"
-        if "date" in given and ("index_weight" in given or given <= {*KEYS, "name", "index", "_source"}):
-            return "lists"
-        if (
-            "date" in given
-            and ("close" not in given or given - {*KEYS, "close", "volume", "amount", "name", "_source"})
-            and "volume" not in given
-        ):
-            return "facts"
-    needed = REQUIRED if given & set(PRICES) else KEYS
-    absent = [name for name in needed if name not in given] or ["close"]
-    shown = ", ".join(name for name in rows.columns if name[0] != "_")
-    raise InputError(
-        f"{source} lacks the column '{absent[0]}'. It needs {', '.join(needed)}; it has {shown}. Export it with "
-        f"them, or point to it: --column {absent[0]}=THEIRS."
+    if history.bars.height and result.industries is not None and since < date.max:
+        bars = side_tables.with_industries(history.bars, result.industries, notes)
+        relabelled = bars.select(
+            pl.any_horizontal(
+                pl.col(name).ne_missing(history.bars.get_column(name, default=None))
+                for name in side_tables.LABELS
+                if name in bars.columns
+            ).sum()
+        ).item()
+        history, counts = (
+            replace(history, bars=bars),
+            counts._replace(replaced=max(counts.replaced, relabelled - counts.added)),
+        )
+    lists = joined(kinds["lists"]) if kinds["lists"] else None
+    result = _with_index(result, [*indices, *(table.rows for table in kinds["index"])], lists, options)
+    standing = [*_lost_dividends(history), *notes_on(history.doubts, history.count)]
+    return Assembled(
+        replace(result, bars=_visible(history.bars, "adj_factor" in stored.bars.columns)),
+        history,
+        counts,
+        raised,
+        standing,
     )
 
 
-def _facts(tables: list[Table], bars: list[pl.DataFrame | None]) -> tuple[list[pl.DataFrame], list[pl.DataFrame]]:
-    """What belongs in the bars; and the user's own figures, which may be dated between trading days."""
-    alike, facts, extras = defaultdict(list), [], []
-    ours = {*FACTS, *(name for table in bars if table is not None for name in table.columns)}
-    for table in tables:
-        alike[tuple(table.rows.columns)].append(table.rows.with_columns(pl.col("_source").cast(pl.String)))
-    for rows in map(pl.concat, alike.values()):
-        rows = one_row_each(rows, [*KEYS], "")
-        names = [name for name in rows.columns if name[0] != "_" and (name in FACTS or name not in COLUMNS)]
-        facts.append(rows.select(*KEYS, *(name for name in names if name in ours)))
-        extras.append(rows.select(*KEYS, *(name for name in names if name not in ours)))
-        if early := dated_by_period(rows.select(*KEYS, *(name for name in names if name not in FACTS))):
-            raise InputError(f"{rows['_source'][0]}, column '{early[0]}': {BY_PERIOD}")
-    return [rows for rows in facts if rows.width > len(KEYS)], [rows for rows in extras if rows.width > len(KEYS)]
-
-
-def _bars(
-    tables: list[Table], facts: list[pl.DataFrame], notes: list[Note]
-) -> tuple[pl.DataFrame | None, list[pl.DataFrame]]:
-    """Tables that share no stock are worked on apart, on all cores and within the processor's cache."""
-    alike = defaultdict(list)
+def _bars(tables: list[Table], history: History, notes: list[Note]) -> tuple[list[Sorted], list[str]]:
+    """The tables as traded, on all cores; and the symbols of the folder as it will be. It empties `tables`."""
+    jobs, days = [], defaultdict(list)
     while tables:
         table = tables.pop(0)
-        alike[table.layout.name].append(table)
-    jobs: list = []
-    for group in alike.values():
-        symbols = in_threads(lambda table: distinct(table.rows["symbol"]), group)
-        if pl.concat(symbols).is_duplicated().any():
-            rows = [table.rows.with_columns(pl.col("_source").cast(pl.String)) for table in group]
-            group[:] = [Table(group[0].layout, pl.concat(rows, how="diagonal"))]
-        jobs += group
-    several = len(alike) > 1
-    alike.clear()
+        dates = table.rows.head(1000).group_by("_source").agg(pl.col("date").n_unique())["date"]
+        if (dates == 1).all() and table.rows.select(pl.col("date").n_unique() <= pl.col("_source").n_unique()).item():
+            days[table.layout.name, table.layout.basis].append(table)
+        else:
+            jobs.append((table.layout, table.rows, False))
+    for group in days.values():
+        rows = pl.concat(
+            [table.rows.with_columns(pl.col("_source").cast(pl.String)) for table in group], how="diagonal"
+        )
+        jobs.append((group[0].layout, rows, True))
+    days.clear()
+    given = {symbol for found in in_threads(lambda job: distinct(job[1]["symbol"]), jobs) for symbol in found}
+    spelling, found = one_spelling(given, history.stocks), []
 
-    def convert(n: int) -> tuple[pl.DataFrame, pl.DataFrame]:
-        layout, rows, jobs[n] = jobs[n].layout, jobs[n].rows, None
-        stocks, indices = split_indices(by_stock(reduce(side_tables.with_facts, facts, rows)))
-        return as_traded(stocks, layout, notes), indices
+    def convert(n: int) -> Sorted:
+        (layout, rows, one_download), jobs[n] = jobs[n], None
+        return as_traded(
+            rows.with_columns(pl.col("symbol").replace(spelling)) if spelling else rows, layout, found, one_download
+        )
 
-    results = in_threads(convert, range(len(jobs)))
-    parts, indices = [bars for bars, _ in results if bars.height], [rows for _, rows in results if rows.height]
-    del results
-    if not parts:
-        if jobs and not indices:
-            raise InputError("The files have no row with a volume above 0. Export days on which the stocks traded.")
-        return None, indices
-    if several and pl.concat(part["symbol"].unique() for part in parts).is_duplicated().any():
-        return reduce(_merge_agreeing, parts), indices
-    return _by_date(parts), indices
-
-
-def _merge_agreeing(first: pl.DataFrame, second: pl.DataFrame) -> pl.DataFrame:
-    refuse_rows(
-        first.join(second, on=[*KEYS]),
-        (pl.col("close") / pl.col("close_right") - 1).abs() > 0.01,
-        "The files",
-        "two vendors give different closes. Import one at a time: the later replaces the earlier.",
+    parts = in_threads(convert, range(len(jobs)))
+    if others := sorted({symbol for part in parts for symbol in part.others}):
+        notes.append(Note("not_stocks", count=len(others), names=", ".join(others[:8])))
+    notes += added_up(found)
+    indices = {symbol for part in parts for symbol in part.indices["symbol"].unique()}
+    symbols = sorted(
+        {*history.stocks, *(symbol for part in parts for symbol in distinct(part.bars["symbol"]))} - indices
     )
-    return merge_whole(first, second)
+    if len(markets := {is_a_share(symbol): symbol for symbol in symbols if re.search(rf"{A_SHARE}|^\D+$", symbol)}) > 1:
+        raise InputError(f"{markets[True]} and {markets[False]} are of two markets. Keep each in a folder of its own.")
+    return parts, symbols
 
 
-def _by_date(parts: list[pl.DataFrame]) -> pl.DataFrame:
-    """From parts sorted by stock to one table sorted by date and symbol. It empties `parts`."""
-    columns = pl.concat(parts, how="diagonal").to_dict()
-    parts.clear()
-    runs = columns["symbol"].rle().struct.unnest()
-    lengths, ranks = runs["len"].to_numpy().astype(np.int64), runs["value"].arg_sort().to_numpy()
-    starts = np.cumsum(lengths) - lengths
-    by_symbol = np.concatenate([np.arange(starts[run], starts[run] + lengths[run], dtype=np.uint32) for run in ranks])
-    days = columns["date"].to_physical().to_numpy()
-    days = (days - days.min()).astype(np.min_scalar_type(days.max() - days.min()))  # numpy sorts 16 bits by counting.
-    order = pl.Series(by_symbol[np.argsort(days[by_symbol], kind="stable")])
+def _figures(tables: list[pl.DataFrame], columns: set[str], symbols: list[str]) -> tuple[list[pl.DataFrame], ...]:
+    """What belongs in the bars; and the user's own figures, which may be dated between trading days."""
+    alike, facts, extras, ours = defaultdict(list), [], [], FACTS | columns
+    for rows in tables:
+        alike[tuple(rows.columns)].append(rows)
+    for rows in map(pl.concat, alike.values()):
+        names = [name for name in rows.columns if name[0] != "_" and (name in FACTS or name not in COLUMNS)]
+        rows = one_row_each(rows.select(*KEYS, *names, "_source"), [*KEYS], "")
+        if early := dated_by_period(rows.select(*KEYS, *(name for name in names if name not in FACTS))):
+            raise InputError(f"{rows['_source'][0]}, column '{early[0]}': {BY_PERIOD}")
+        if "adj_factor" in names and _only_changes(rows):
+            rows, names = (
+                rows.rename({"adj_factor": "event_factor"}),
+                [n.replace("adj_factor", "event_factor") for n in names],
+            )
+        if "event_factor" in names and not rows["symbol"].is_in(symbols).any():
+            raise InputError(
+                f"{rows['_source'][0]} matches no bar. Import ex-dates together with their bars, or after them."
+            )
+        possible = pl.col("^(adj_factor|event_factor|float_cap|total_cap)$")
+        rows = rows.with_columns(pl.when(possible.is_between(0, float("inf"), "none")).then(possible).name.keep())
+        facts.append(rows.select(*KEYS, *(name for name in names if name in ours)))
+        extras.append(rows.select(*KEYS, *(name for name in names if name not in ours)))
+    return tuple([rows for rows in tables if rows.width > len(KEYS)] for tables in (facts, extras))
 
-    def reordered(name: str) -> pl.Series:
-        """In pieces, which can take the memory of the columns before. Fresh memory costs more than the copying."""
-        whole = columns.pop(name).rechunk()
-        return pl.concat([whole.gather(order[row : row + ROW_GROUP]) for row in range(0, len(order), ROW_GROUP)])
 
-    return pl.DataFrame(in_threads(reordered, list(columns)))
+def _only_changes(factors: pl.DataFrame) -> bool:
+    """Whether a table of factors has a row for each ex-date, and not for each day."""
+    moves = factors.select(pl.col("adj_factor", "date").diff().over("symbol")).drop_nulls()
+    return bool(
+        moves.height
+        and moves.select((pl.col("adj_factor") != 0).all() & (pl.col("date").dt.total_days().median() > 10)).item()
+    )
+
+
+def _with_files(doubts: pl.DataFrame, read: list[str], failed: dict[str, str]) -> pl.DataFrame:
+    """A file that comes again answers what was said of it as a whole, and of its rows without a date or a symbol."""
+    if doubts.is_empty() and not failed:
+        return doubts
+    again = pl.col("file").is_in([*read, *failed]) & (pl.col("date").is_null() | pl.col("symbol").is_null())
+    rows = pl.DataFrame({"_source": list(failed), "_detail": list(failed.values())}).with_columns(
+        _reason=pl.lit("file")
+    )
+    return pl.concat([doubts.filter(~again.fill_null(False)), *([doubts_of(rows)] if failed else [])], how="diagonal")
+
+
+def _lost_dividends(history: History) -> list[Note]:
+    untold = [symbol for symbol, bars in history.stocks.items() if bars]
+    return (
+        [Note("dividends_lost", count=len(untold), bars=sum(history.stocks.values()), symbol=untold[0])]
+        if untold
+        else []
+    )
+
+
+def _visible(bars: pl.DataFrame, had_factor: bool) -> pl.DataFrame:
+    """Once any stock has a sign of its ex-dates, all have a factor."""
+    if bars.is_empty():
+        return pl.DataFrame()
+    has_factor = (
+        had_factor
+        or {"pre_close", "_factor", "_return"} & {c.name for c in bars if c.count()}
+        or (bars["adj_factor"] != 1).any()
+    )
+    idle = [name for name in ["is_adjusted"] if name in bars.columns and not bars[name].any()]
+    empty = [column.name for column in bars if not column.count()]
+    return bars.drop({*EVIDENCE, *idle, *empty, *([] if has_factor else ["adj_factor"])}, strict=False)
+
+
+def _labels(rows: pl.DataFrame, notes: list[Note]) -> pl.DataFrame:
+    """Dated by `date` or by the `start` of a spell. A name beside a spell, or without a date, is today's: its ST flag
+    would be hindsight."""
+    if "index" in rows.columns and not {*LEVELS} & {*rows.columns}:
+        rows = rows.rename({"index": "sector"})
+    if "start" in rows.columns:
+        rows = rows.drop("name", strict=False).with_columns(date="start")
+    elif "date" not in rows.columns:
+        notes.append(Note("undated_industries"))
+        rows = rows.drop("name", strict=False).with_columns(date=UNDATED)
+    rows = side_tables.with_levels(rows)
+    return rows.select(*KEYS, *(name for name in side_tables.LABELS if name in rows.columns)).drop_nulls([*KEYS])
 
 
 def _with_labels(held: MarketData, labels: pl.DataFrame) -> MarketData:
-    if "date" not in labels.columns:
-        held.notes.append(Note("undated_industries"))
-        labels = labels.with_columns(date=UNDATED)
-    # An undated name would carry today's ST flag into the past.
-    names = [name for name in side_tables.LABELS if name in labels.columns]
-    labels = labels.select(*KEYS, *names).drop_nulls([*KEYS])
-    labels = labels.with_columns(pl.when(pl.col("date") > UNDATED).then(pl.col("^name$")).name.keep())
     tables = [table for table in (held.industries, labels) if table is not None]
     return replace(held, industries=side_tables.changes_only(pl.concat(tables, how="diagonal")))
 
@@ -258,16 +285,3 @@ def _with_index(
             )
         benchmark = pl.concat([held.benchmark, benchmark]).unique("date", keep="last").sort("date")
     return replace(held, benchmark=benchmark, index=index)
-
-
-def _finished(bars: pl.DataFrame) -> pl.DataFrame:
-    """Our columns first. Once any stock has a factor, one without has 1."""
-    if "is_adjusted" in bars.columns:
-        flags = bars["is_adjusted"].fill_null(False)
-        bars = bars.with_columns(flags) if flags.any() else bars.drop("is_adjusted")
-    if "adj_factor" in bars.columns or "is_adjusted" in bars.columns:
-        bars = bars.with_columns(
-            adj_factor=pl.col("adj_factor").fill_null(1.0) if "adj_factor" in bars.columns else 1.0
-        )
-    empty = [column.name for column in bars if not column.count()]
-    return bars.select(*(name for name in BAR_COLUMNS if name in bars.columns), pl.exclude(*BAR_COLUMNS)).drop(empty)

@@ -4,9 +4,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import date, datetime
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
@@ -14,19 +16,24 @@ import polars as pl
 from resgat.core.errors import InputError, suggest
 from resgat.core.notes import Note
 from resgat.core.threads import in_threads
-from resgat.data.io.cells import Unreadable, to_dates, to_truth
-from resgat.data.io.sheets import Sheet, Source, cells, column_name, open_sheets, plain_cells
-from resgat.data.io.tables import Schema, conform, distinct, refuse_repeats, refuse_rows, zone_of
-from resgat.data.schema import KEYS, UNIVERSES
-from resgat.data.symbols import spellings, symbol_in
+from resgat.data import calendars
+from resgat.data.actions import ACTION_KEYS, check_actions
+from resgat.data.doubts import BY_CASH, REASONS
+from resgat.data.io.cells import ZONES, Unreadable, to_dates, to_truth
+from resgat.data.io.sheets import Sheet, Source, cells, column_name, is_path, name_of, open_sheets, plain_cells
+from resgat.data.io.tables import BAD_CELL, Schema, conform, distinct, named_cells, refuse_repeats, refuse_rows, zone_of
+from resgat.data.schema import KEYS, PRICES, UNIVERSES
+from resgat.data.symbols import spellings, standard, symbol_in
 from resgat.data.universes import ALL, STORED_WEIGHT
 from resgat.data.vendors import layouts
-from resgat.data.vendors.layouts import COLUMNS, KNOWN, STATEMENTS, TDX_HEADER, Layout
-from resgat.data.vendors.prices import BY_CASH, INDEX_LEVEL
+from resgat.data.vendors.layouts import ACTIONS, ADJUSTED, COLUMNS, KNOWN, STATEMENTS, TDX_HEADER, Layout
+from resgat.data.vendors.prices import INDEX_LEVEL
 from resgat.data.vendors.statements import is_announced, read_announced
 
 SUFFIXES = {".csv", ".txt", ".tsv", ".xlsx", ".xls", ".xlsm", ".parquet", ".pq"}
 BATCH_FILES = 100
+CLOSING_HOURS = {ZONES["cn"]: 15, ZONES["us"]: 16}
+NAMES_A_LIST = re.compile(r"(?i)member|constituent|universe|component|成[分份]|csi|hs300|zz\d|sz50|sse50|s&?p.?500")
 PARSED_AS: dict[type, type[pl.DataType]] = {pl.Float64: pl.Float64, pl.Date: pl.Categorical}
 CSMAR_ST = ["2", "3", "5", "6", "8", "9", "11", "12", "14", "15"]
 OWN_NAMES = [name for name in COLUMNS if not name.startswith("_")]
@@ -45,6 +52,15 @@ class Options:
     """Which index, where the files hold several."""
     as_universe: str | None = None
     """The universe that lists go into."""
+    start: date | None = None
+    end: date | None = None
+    """Dated rows outside these are left out."""
+    prices: str | None = None
+    """`traded` or `adjusted`, whatever the files look like."""
+    accept: Sequence[str] = ()
+    """Doubts to waive, as `SYMBOL` or `SYMBOL:DATE`."""
+    remove: bool = False
+    partial: bool = False
 
     def __post_init__(self) -> None:
         for ours, theirs in self.columns.items():
@@ -56,6 +72,22 @@ class Options:
             raise InputError(f"A universe cannot be named '{self.as_universe}'. Use letters and digits, as in csi300.")
         if self.date_order not in (None, "dmy", "mdy"):
             raise InputError(f"The date order is dmy or mdy, not '{self.date_order}'.")
+        if self.prices not in (None, "traded", "adjusted"):
+            raise InputError(f"The prices are traded or adjusted, not '{self.prices}'.")
+        if self.start and self.end and self.start > self.end:
+            raise InputError(f"The start, {self.start}, is after the end, {self.end}.")
+
+    @property
+    def accepted(self) -> list[tuple[str, date | None]]:
+        parts = [text.partition(":") for text in self.accept]
+        return [(standard(symbol.strip(), bare=True), as_date(day or None, "--accept")) for symbol, _, day in parts]
+
+
+def as_date(day: object, option: str) -> date | None:
+    try:
+        return None if day is None else to_dates(pl.Series([str(day)])).item()
+    except Unreadable as error:
+        raise InputError(f"{option}: '{day}' {error.args[1]}.") from None
 
 
 class Table(NamedTuple):
@@ -67,6 +99,21 @@ class Table(NamedTuple):
     """Columns of text that mean nothing to us."""
     universe: str | None = None
     """For a list: the universe that it is of, if its origin tells."""
+    is_list: bool = False
+    """Whether its origin tells that it is a list of members."""
+    header: Mapping[str, str] = {}
+    """Our name for each of the file's columns. It is empty for one that is dropped."""
+
+    @property
+    def sources(self) -> list[str]:
+        return distinct(self.rows["_source"]).cast(pl.String).sort().to_list()
+
+
+class Read(NamedTuple):
+    tables: list[Table]
+    failed: dict[str, str]
+    """For each file or sheet that cannot be read, why."""
+    notes: list[Note]
 
 
 class _Plan(NamedTuple):
@@ -83,42 +130,68 @@ def files_under(path: Path) -> list[Path]:
         file
         for file in path.rglob("*")
         if file.suffix.lower() in SUFFIXES
+        and not file.is_dir()
         and not any(part.startswith((".", "~$", "__MACOSX")) for part in file.parts[len(path.parts) :])
     )
 
 
-def read_files(files: Sequence[Source], options: Options, notes: list[Note]) -> list[Table]:
+def read_files(files: Sequence[Source], options: Options) -> Read:
+    """A file that cannot be read does not stop the others."""
     known = KNOWN | {column_name(theirs.partition("*")[0]) for theirs in options.columns.values()}
     empty: list[str] = []
+    failed: dict[str, str] = {}
 
-    def read(batch: Sequence[Source]) -> list[Table]:
-        sheets = [sheet for file in batch for sheet in open_sheets(file, known)]
+    def opened(file: Source) -> list[Sheet]:
+        try:
+            sheets = open_sheets(file, known)
+        except InputError as error:
+            failed[name_of(file)] = str(error)
+            return []
         empty.extend(Path(sheet.source).name for sheet in sheets if _is_empty(sheet))
-        return read_sheets([sheet for sheet in sheets if not _is_empty(sheet)], options)
+        saved = file.stat().st_mtime if is_path(file) else None
+        return [replace(sheet, saved=saved) for sheet in sheets if not _is_empty(sheet)]
+
+    def read(sheets: list[Sheet]) -> list[Table]:
+        try:
+            return read_sheets(sheets, options)
+        except InputError as error:
+            if len(sheets) > 1:
+                return read(sheets[: len(sheets) // 2]) + read(sheets[len(sheets) // 2 :])
+            failed[sheets[0].source] = str(error)
+            return []
 
     batches = [files[start : start + BATCH_FILES] for start in range(0, len(files), BATCH_FILES)]
-    tables = list(chain.from_iterable(in_threads(read, batches)))
-    if empty:
-        notes.append(Note("empty_files", count=len(empty), file=min(empty)))
-    return tables
+    tables = in_threads(lambda batch: read([sheet for file in batch for sheet in opened(file)]), batches)
+    notes = [Note("empty_files", count=len(empty), file=min(empty))] if empty else []
+    return Read(list(chain.from_iterable(tables)), failed, notes)
 
 
 def read_sheets(sheets: Sequence[Sheet], options: Options) -> list[Table]:
     alike = defaultdict(list)
     tables = []
     for sheet in chain.from_iterable(map(_by_ticker, sheets)):
-        if is_announced(sheet.header):
-            tables.append(Table(STATEMENTS, read_announced(sheet).with_columns(_source=pl.lit(sheet.source))))
+        place, source = Path(sheet.source), pl.lit(sheet.source)
+        if {*ACTION_KEYS} <= {*map(column_name, sheet.header)}:
+            rows = check_actions(named_cells(sheet, ACTION_KEYS), sheet.source)
+            header = {cell: name if (name := column_name(cell)) in rows.columns else "" for cell in sheet.header}
+            tables.append(Table(ACTIONS, rows.with_columns(_source=source), header=header))
+        elif is_announced(sheet.header):
+            rows, header = read_announced(sheet)
+            tables.append(Table(STATEMENTS, rows.with_columns(_source=source), header=header))
         else:
-            place = Path(sheet.source)
-            alike[_header(sheet), sheet.separator, place.stem if place.parent.name == UNIVERSES else None].append(sheet)
-    for (header, _, universe), group in alike.items():
-        group = [replace(sheet, header=sheet.header or list(header)) for sheet in group]
-        plan = _plan(header, group[0].source, options)
+            universe = place.stem if place.parent.name == UNIVERSES else None
+            marks = bool(NAMES_A_LIST.search(place.stem)), bool(ADJUSTED.search(place.stem.lower()))
+            alike[_header(sheet), sheet.separator, universe, *marks].append(sheet)
+    for (cells_, _, universe, is_list, named_adjusted), group in alike.items():
+        group = [replace(sheet, header=sheet.header or list(cells_)) for sheet in group]
+        plan = _plan(cells_, group[0].source, options, named_adjusted)
         rows = _finish(*_typed(group, plan, options), group, plan)
-        tables.append(
-            Table(plan.layout, rows, [name for name in plan.names.values() if name not in rows.columns], universe)
-        )
+        header = {
+            cell: name if (name := plan.names.get(n, "")) in rows.columns else "" for n, cell in enumerate(cells_)
+        }
+        unknown = [name for name in plan.names.values() if name not in rows.columns]
+        is_list |= universe is not None or bool({"con_code", "updatedate"} & {*map(column_name, cells_)})
+        tables.append(Table(plan.layout, rows, unknown, universe, is_list, header))
     return tables
 
 
@@ -169,7 +242,7 @@ def _by_ticker(sheet: Sheet) -> Iterator[Sheet]:
     yield sheet
 
 
-def _plan(header: Sequence[str], source: str, options: Options) -> _Plan:
+def _plan(header: Sequence[str], source: str, options: Options, named_adjusted: bool) -> _Plan:
     names, stated = zip(*map(layouts.split_unit, header), strict=True)
     mapped: dict[str, str] = {}
     multipliers: dict[str, float] = {}
@@ -197,9 +270,40 @@ def _plan(header: Sequence[str], source: str, options: Options) -> _Plan:
         )
     spare = {"_change", "_pct_change"} if given & {"pre_close", "adj_factor", "adj_close"} else set()
     ours_by_place = {n: ours for n, ours in sorted(ours_by_place.items()) if ours not in spare}
+    if {*PRICES} <= given:
+        layout, ours_by_place = _with_basis(layout, header, ours_by_place, named_adjusted, options.prices, source)
     refuse_repeats(list(ours_by_place.values()), source)
     units = {ours: multipliers.get(ours) or stated[n] or layout.units.get(ours, 1) for n, ours in ours_by_place.items()}
     return _Plan(layout, ours_by_place, {name: unit for name, unit in units.items() if unit != 1})
+
+
+def _with_basis(
+    layout: Layout, header: Sequence[str], ours: dict[int, str], named_adjusted: bool, stated: str | None, source: str
+) -> tuple[Layout, dict[int, str]]:
+    """What the user, the header or the file's name says of the prices. Other adjusted columns are hindsight, and go."""
+    marked = {n: name for n, name in ours.items() if ADJUSTED.search(column_name(header[n])) or name == "factor"}
+    factors = {"adj_factor", "adj_close", "price_factor"} & {*ours.values()}
+    if (
+        not factors
+        and "close" in marked.values()
+        and len(raw := [n for n, name in ours.items() if name == "close"]) > 1
+    ):
+        ours |= {n: "adj_close" for n in raw if n in marked}
+        marked, factors = {n: ours[n] for n in marked}, {"adj_close"}
+    strange = [n for n, name in marked.items() if name not in COLUMNS and name != "adjustflag"]
+    adjusted = [n for n, name in marked.items() if name in PRICES and list(ours.values()).count(name) == 1]
+    basis = stated or ("adjusted" if adjusted or (named_adjusted and not factors) else layout.basis)
+    if strange and not (factors or basis):
+        raise InputError(
+            f"{source} has the column '{header[strange[0]]}', so its prices may be adjusted. If that is their factor, "
+            f"give --column adj_factor={header[strange[0]]} for prices as traded, or price_factor= for prices that are "
+            "multiplied by it. Or else say --prices traded or --prices adjusted."
+        )
+    if (adjusted or stated == "adjusted") and "adj_factor" in factors and stated != "traded":
+        raise InputError(f"{source}: {REASONS['twice']}")
+    dropped = {n for n, name in marked.items() if name in PRICES and n not in adjusted}
+    dropped |= {n for n in strange if ours[n] != "factor"}
+    return layout._replace(basis=basis), {n: name for n, name in ours.items() if n not in dropped}
 
 
 def _typed(sheets: Sequence[Sheet], plan: _Plan, options: Options) -> tuple[pl.DataFrame, list[int]]:
@@ -214,7 +318,8 @@ def _typed(sheets: Sequence[Sheet], plan: _Plan, options: Options) -> tuple[pl.D
     text = text.with_columns(
         pl.col(name).str.strip_suffix("%") for name in ["_pct_change"] if text.schema.get(name) == pl.String
     )
-    rows = conform(text, schema, [], sheets[0].source, keep_numbers=True, date_order=options.date_order)
+    is_bars = {*PRICES} <= {*text.columns}
+    rows = conform(text, schema, [], sheets[0].source, True, options.date_order, mark_bad_cells=is_bars)
     return rows, [rows.height]
 
 
@@ -265,13 +370,32 @@ def _finish(rows: pl.DataFrame, counts: list[int], sheets: Sequence[Sheet], plan
             ]
             problem = "this bare code is both a stock's and an index's. Write it with its exchange, as 000300.SH."
             refuse_rows(rows, pl.col("symbol").is_in(bare) & (pl.col("close") > INDEX_LEVEL), "", problem)
+        if name == "index":
+            spelt = {old: re.sub(r"^(000\d{3})\.SZ$", r"\1.SH", new) for old, new in spelt.items()}
         if any(old != new for old, new in spelt.items()):
             rows = rows.with_columns(pl.col(name).replace(spelt))
     if rows.schema.get("is_st") == pl.String:
         rows = rows.with_columns(pl.col("is_st").is_in(CSMAR_ST))
-    return rows.with_columns(
+    rows = rows.with_columns(
         pl.col(name) * unit for name, unit in plan.units.items() if rows.schema.get(name) == pl.Float64
     )
+    return _with_reasons(rows, sheets, place) if {"date", *PRICES} <= {*rows.columns} and rows.height else rows
+
+
+def _with_reasons(rows: pl.DataFrame, sheets: Sequence[Sheet], place: np.ndarray) -> pl.DataFrame:
+    """Marks the bars with a cell that cannot be read, and those of a session that was still open."""
+    zone, reasons = zone_of(rows["symbol"]) or ZONES["cn"], []
+    now = calendars.now().timestamp()
+    saved = [datetime.fromtimestamp(min(sheet.saved or now, now), ZoneInfo(zone)) for sheet in sheets]
+    open_days = [clock.date() if clock.hour < CLOSING_HOURS[zone] else None for clock in saved]
+    if (last := rows["date"].max()) and any(day and day <= last for day in open_days):  # type: ignore[operator]
+        reasons.append(
+            pl.when(pl.col("date") == pl.Series(open_days, dtype=pl.Date).gather(place)).then(pl.lit("too_early"))
+        )
+    if BAD_CELL in rows.columns:
+        rows = rows.rename({BAD_CELL: "_detail"})
+        reasons.append(pl.when(pl.col("_detail").is_not_null()).then(pl.lit("cell")))
+    return rows.with_columns(_reason=pl.coalesce(reasons)) if reasons else rows
 
 
 def _date_in(sheet: Sheet) -> str | None:

@@ -1,184 +1,275 @@
-"""Add bars to stored ones, so that the result is what one download of everything would have given."""
+"""Lay new rows over stored ones, and weigh the result as if it had all come at once."""
+
+from datetime import date
+from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from resgat.core.errors import InputError
-from resgat.data.io.tables import refuse_rows
+from resgat.data.doubts import HELD, NAMED
+from resgat.data.ex_dates import EVIDENCE, TICK, Context, chained, weigh
 from resgat.data.schema import KEYS, LEVELS, PRICES
-from resgat.data.validation import SPLIT, UNLIMITED_BARS, before, near_range, unadjusted
-from resgat.data.vendors.prices import VWAP
+from resgat.data.vendors.prices import OUTSIDE
 
-SOURCE = "The new bars"
 SLOW = ["name", *LEVELS, "is_st"]
-SAME_RATIO, SEAM_JUMP = 0.005, 0.08
-OFF_TICK = (pl.col("close") - pl.col("close").round(2)).abs() > 1e-9
-IMPLIED_STEP = before("close") / pl.when(pl.col("pre_close") > 0).then("pre_close")
+LINK = ["_step", "_return", "_since"]
+OF_THE_BASIS = ["pre_close", "is_adjusted", "_factor", "_estimated"]
+SAME_RATIO, SINGLE_TRIES = 0.005, 2
+ESTIMATED = pl.col("_estimated").fill_null(False)
+BEFORE = pl.col("symbol") == pl.col("symbol").shift()
+"""Whether the row before is the same stock's."""
 
 
-def merge_bars(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
-    """New rows replace old ones of the same stock and day, but keep the optional columns that they lack.
+class Lot(NamedTuple):
+    """All that is known of some stocks, from a few bars before the first day that changes."""
 
-    `old` is in order of date and symbol. Of its days before the new ones, only each stock's last few are worked on.
-    """
-    earlier, later = split_at(old, new) if set(new.columns) <= set(old.columns) else (old.clear(), old)
-    rows = earlier.select("symbol").with_row_index().group_by("symbol").agg(pl.col("index").tail(UNLIMITED_BARS + 1))
-    lead_in = earlier[rows["index"].explode().sort()]
-    merged = merge_whole(pl.concat([lead_in, later]), new)
-    return pl.concat([_following(earlier, lead_in, merged[: lead_in.height]), merged[lead_in.height :]], how="diagonal")
+    stored: pl.DataFrame
+    held: pl.DataFrame
+    """Rows that were held back."""
+    new: list[pl.DataFrame]
+    facts: list[pl.DataFrame]
 
 
-def split_at(bars: pl.DataFrame, *tables: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The bars before the tables' first date, and the rest, without a copy."""
-    cut = bars["date"].search_sorted(pl.Series([table["date"].min() for table in tables]), "left").sort()[0]
-    return bars[:cut], bars[cut:]
+class Terms(NamedTuple):
+    context: Context
+    since: date
+    """The first day that may change."""
+    reopened: pl.DataFrame
+    """`date, symbol, _accepted`: stored rows to be weighed again, and rows whose doubt the user has waived."""
+    remove: bool
 
 
-def _following(earlier: pl.DataFrame, was: pl.DataFrame, now: pl.DataFrame) -> pl.DataFrame:
-    """Restate each stock's earlier rows as its last few were."""
-    leaders = dict.fromkeys([*PRICES, "pre_close"], "close") | {"volume": "volume", "adj_factor": "adj_factor"}
-    leaders = {name: leader for name, leader in leaders.items() if name in earlier.columns}
-    ratios = was.select("symbol", *(now[leader] / was[leader] for leader in {*leaders.values()})).unique(
-        "symbol", keep="first"
+class Weighed(NamedTuple):
+    bars: pl.DataFrame
+    """With the EVIDENCE, by stock and date. `_changed` is empty for a row that is new to the folder."""
+    doubts: list[pl.DataFrame]
+    """Rows with their `_reason`."""
+
+
+def weighed(lot: Lot, terms: Terms) -> Weighed:
+    """A stored row never gives way to a doubt, unless that is asked for: the new rows that raise it do."""
+    new, faults = _one_layer(lot.new)
+    new, refused = _with_rescaled(lot.stored, new), []
+    while True:
+        rows = _merged(lot, new, terms)
+        step, doubted, reasons = weigh(rows, terms.context)
+        doubts = rows[doubted].with_columns(_reason=pl.Series(reasons, dtype=pl.String))
+        is_held = pl.col("_reason").is_in([*HELD])
+        displaced = doubts.filter(is_held, pl.col("_changed").is_not_null())
+        if terms.remove or displaced.is_empty():
+            break
+        rounds = len(refused) // 2
+        culprits = _culprits(rows, displaced, everything=rounds >= SINGLE_TRIES)
+        found = [table.join(culprits, on=[*KEYS], how="semi") for table in (new, lot.held)]
+        if not any(table.height for table in found):  # Nothing new is to blame, so the rows stand as they did.
+            waived = pl.concat([displaced.select(*KEYS, _accepted=True), terms.reopened])
+            terms = terms._replace(reopened=waived.unique([*KEYS], keep="first"))
+            continue
+        refused += [table.with_columns(_reason=pl.lit("displaces")) for table in found]
+        new, held = (table.join(culprits, on=[*KEYS], how="anti", maintain_order="left") for table in (new, lot.held))
+        lot = lot._replace(held=held)
+    if (held_rows := doubted[np.isin(reasons, [*NAMED], invert=True)]).size:
+        kept = np.ones(rows.height, bool)
+        kept[held_rows] = False
+        rows, step = rows.filter(kept), step[kept]
+    return Weighed(_with_factor(rows, step, terms.since), [*faults, *refused, doubts])
+
+
+def _culprits(rows: pl.DataFrame, displaced: pl.DataFrame, everything: bool) -> pl.DataFrame:
+    """Of each stock, the last new row up to its first displaced one; or all its new rows up to there."""
+    first = displaced.group_by("symbol").agg(_first=pl.col("date").min())
+    rows = (
+        rows.filter(pl.col("_changed").fill_null(True))
+        .join(first, on="symbol")
+        .filter(pl.col("date") <= pl.col("_first"))
     )
-    for name, leader in leaders.items():
-        if (moved := ratios.filter((pl.col(leader) - 1).abs() > 1e-12)).height:
-            ratio = pl.col("symbol").replace_strict(moved["symbol"], moved[leader], default=1.0)
-            earlier = earlier.with_columns(pl.col(name) * ratio)
-    if "is_adjusted" in earlier.columns and not now["is_adjusted"].equals(was["is_adjusted"]):
-        adjusted = now.filter("is_adjusted")["symbol"].implode()
-        earlier = earlier.with_columns(is_adjusted=pl.col("symbol").is_in(adjusted))
-    return earlier
+    return rows.filter((pl.col("date") == pl.col("date").max().over("symbol")) | everything).select(*KEYS)
 
 
-def merge_whole(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
-    touched = pl.col("symbol").is_in(new["symbol"].unique().implode())
-    rest, old = old.filter(~touched), old.filter(touched)
-    if not old.is_empty():
-        new = _at_traded_levels(old, new) if "amount" in old.columns else new
-        new = _linked(_restated(old, new), new)
-    return pl.concat([rest, new], how="diagonal").sort(*KEYS)
+def _one_layer(parts: list[pl.DataFrame]) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
+    """The import's rows, each day once; and those on which its files contradict each other."""
+    if not parts:
+        return pl.DataFrame(schema=KEYS), []
+    rows = pl.concat(parts, how="diagonal_relaxed")
+    if len(parts) == 1 and "_stock" in rows.columns and np.all(np.diff(_keys(rows)) > 0):
+        return rows, []
+    rows = rows.drop("_stock", strict=False).sort("symbol", "date", maintain_order=True)
+    if not rows.select((BEFORE & (pl.col("date") == pl.col("date").shift())).any()).item():
+        return rows, []
+    rows = rows.with_columns(pl.col("_source").cast(pl.String), _layer=pl.int_range(pl.len()).over(*KEYS))
+    layers = [layer.drop("_layer") for layer in rows.sort("_layer", maintain_order=True).partition_by("_layer")]
+    merged, conflicts = layers[0], []
+    for layer in layers[1:]:
+        layer = _with_rescaled(merged, layer)
+        both = _padded(merged).join(_padded(layer), on=[*KEYS], suffix="_new")
+        differ = pl.any_horizontal((pl.col(f"{name}_new") / pl.col(name) - 1).abs() > 1e-4 for name in PRICES)
+        conflicts.append(both.filter(differ, ~ESTIMATED, ~pl.col("_estimated_new").fill_null(False)).select(*KEYS))
+        merged = overlaid(merged, layer).drop("_changed", "_corrected", strict=False)
+    keys = pl.concat(conflicts)
+    faults = rows.join(keys, on=[*KEYS], how="semi").with_columns(_reason=pl.lit("conflict"))
+    return merged.join(keys, on=[*KEYS], how="anti").sort("symbol", "date"), [faults]
 
 
-def _at_traded_levels(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
-    """A few new rows cannot show that they are adjusted. The stored ones, borne out by amount / volume, can."""
-    traded = near_range(VWAP, 1.002) & ~_adjusted(old)
-    stored = old.select(*KEYS, pl.col(PRICES).name.suffix("_was"), _vwap=VWAP, _traded=traded)
-    rows, level = new.join(stored, on=[*KEYS], how="left"), pl.col("close_was") / pl.col("close")
-    vwap = pl.coalesce(VWAP, "_vwap") if "amount" in new.columns else pl.col("_vwap")
-    ratios = [vwap / pl.col("_vwap"), *(pl.col(f"{name}_was") / pl.col(name) / level for name in PRICES)]
-    rescaled = pl.all_horizontal((ratio - 1).abs() < SAME_RATIO for ratio in ratios) & (level != 1)
-    adjusted = (rescaled & pl.col("_traded") & (OFF_TICK | ~near_range(vwap, 1.002))).any().over("symbol")
-    rows = rows.with_columns(_level=pl.when(adjusted & rescaled).then(level), _any=adjusted)
-    if not rows["_any"].any():
+def _keys(rows: pl.DataFrame) -> np.ndarray:
+    return (rows["_stock"].to_numpy().astype(np.int64) << 32) + rows["date"].to_physical().to_numpy()
+
+
+def _padded(rows: pl.DataFrame, **columns: type[pl.DataType]) -> pl.DataFrame:
+    """With every column of EVIDENCE, and these."""
+    absent = {name: kind for name, kind in (EVIDENCE | columns).items() if name not in rows.columns}
+    return rows.with_columns(pl.lit(None, kind).alias(name) for name, kind in absent.items())
+
+
+def _rescaled(suffix: str) -> pl.Expr:
+    """Whether a row's prices are another's times one ratio, as a later adjustment makes them."""
+    ratio, rounding = pl.col(f"close{suffix}") / pl.col("close"), 1.1 * TICK / pl.min_horizontal("low", f"low{suffix}")
+    alike = (
+        (pl.col(f"{name}{suffix}") / pl.col(name) / ratio - 1).abs() < SAME_RATIO / 5 + rounding for name in PRICES
+    )
+    return pl.all_horizontal(*alike, *(pl.col(f"{name}{suffix}") != pl.col(name) for name in PRICES))
+
+
+def _with_rescaled(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
+    """A few rows cannot show that they are adjusted. Those that they overlap can: the same trades, at other prices."""
+    if old.is_empty() or new.is_empty() or (both := new.join(old, on=[*KEYS], how="semi")).is_empty():
         return new
-    level, own = pl.col("_level"), pl.col("adj_factor") if "adj_factor" in new.columns else pl.lit(None, pl.Float64)
-    columns: dict[str, pl.Expr] = {
-        name: pl.when(level.is_null()).then(name).otherwise(f"{name}_was") for name in PRICES
-    }
-    # An empty cell keeps the stored value.
-    kept = {"pre_close", "float_cap", "total_cap"} & {*old.columns} & {*new.columns}
-    columns |= {name: pl.when(level.is_null()).then(name) for name in kept}
-    columns["adj_factor"] = pl.when("_any").then(own.fill_null(1.0) / level.fill_null(1.0)).otherwise(own)
-    return rows.with_columns(**columns).select(*dict.fromkeys([*new.columns, *columns]))
-
-
-def _restated(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
-    """Adjusted prices are served anew after each split. Where the overlap shows that, the stored ones follow."""
-    factor = pl.col("adj_factor") if "adj_factor" in old.columns else pl.lit(1.0)
-    gap = (pl.col("open") * factor / (pl.col("close") * factor).shift()).over("symbol")
-    stored = old.with_columns(_floats=_floats(old), _adjusted=_adjusted(old), _into=gap).with_columns(
-        _out=pl.col("_into").shift(-1).over("symbol")
+    optional = dict.fromkeys(["amount", "pre_close"], pl.Float64)
+    both = _padded(old, **optional).join(_padded(both, **optional), on=[*KEYS], suffix="_new")
+    ratio, volume = pl.col("close_new") / pl.col("close"), pl.col("volume_new") / pl.col("volume")
+    same_money = (pl.coalesce("amount_new", "amount") / pl.col("amount") - 1).abs() < 1e-3
+    untold = pl.all_horizontal(pl.col("pre_close", "_factor", "pre_close_new", "_factor_new").is_null())
+    as_by_a_split = (ratio.log().abs() > 0.1) & (
+        ((ratio * volume).log().abs() < 0.02)
+        | (pl.len().over("symbol") > 1) & (ratio.log().std().over("symbol") < SAME_RATIO)
     )
-    overlap = stored.join(new.with_columns(_floats(new).alias("_floats")), on=[*KEYS], suffix="_new").sort("date")
-    ratios = [(pl.col(f"{name}_new") / pl.col(name)).median() for name in PRICES]
-    alike = pl.sum_horizontal((ratio / ratios[0] - 1).abs() < SAME_RATIO for ratio in ratios) >= 3
-    # Where the new prices remove a jump from the stored ones, they are a correction.
-    into, out = pl.col("_into").first(), pl.col("_out").last()
-    mends = pl.any_horizontal(
-        (was.log().abs() > now.log().abs() + 0.1).fill_null(False)
-        for was, now in [(into, into * ratios[0]), (out, out / ratios[0])]
+    shown = _rescaled("_new") & ((same_money & ~OUTSIDE) | (untold & as_by_a_split) | ESTIMATED)
+    shown &= pl.col("_return_new").is_null().all().over("symbol") & pl.col("_factor_new").is_null()
+    if (stocks := both.filter(shown)["symbol"].unique()).is_empty():
+        return new
+    chosen, rows = pl.col("symbol").is_in(stocks.implode()), _padded(new).sort("symbol", "date")
+    return rows.with_columns(
+        _estimated=pl.when(chosen).then(True).otherwise("_estimated"),
+        _return=pl.when(chosen & BEFORE).then(pl.col("close") / pl.col("close").shift()).otherwise("_return"),
+        _since=pl.when(chosen & BEFORE).then(pl.col("date").shift()).otherwise("_since"),
     )
-    # So is a lone row, unless its prices come adjusted or have moved as by a split.
-    lone = (pl.len() == 1) & ~pl.col("_adjusted").any() & (ratios[0].log().abs() < np.log(1.1))
-    floats = ((pl.col("_floats") | pl.col("_floats_new")).any() | (pl.len() > 2)) & ~lone
-    moved = alike & floats & ~mends & ((ratios[0] - 1).abs() > 1e-9)
-    levels = overlap.group_by("symbol").agg(_level=ratios[0], _moved=moved).filter("_moved").drop("_moved")
-    if levels.is_empty():
-        return old
-    level = pl.col("_level").fill_null(1.0)
-    # A dividend restates prices alone. A split restates the volume too.
-    volume = pl.col("volume") / pl.when(level.log().abs() > np.log(1.1)).then(level).otherwise(1.0)
-    prices = [name for name in [*PRICES, "pre_close"] if name in old.columns]
-    restated = old.join(levels, on="symbol", how="left", maintain_order="left")
-    if "is_adjusted" in new.columns:
-        adjusted = pl.col("symbol").is_in(new.filter("is_adjusted")["symbol"].implode()) & (level != 1)
-        restated = restated.with_columns(is_adjusted=adjusted | _adjusted(old))
-    return restated.with_columns(pl.col(prices) * level, volume).drop("_level")
 
 
-def _floats(bars: pl.DataFrame) -> pl.Expr:
-    """Whether a price's level depends on when it was downloaded."""
-    unfactored = pl.col("adj_factor").is_null() if "adj_factor" in bars.columns else pl.lit(True)
-    return unfactored | _adjusted(bars) | OFF_TICK
-
-
-def _adjusted(bars: pl.DataFrame) -> pl.Expr:
-    return pl.col("is_adjusted").fill_null(False) if "is_adjusted" in bars.columns else pl.lit(False)
-
-
-def _linked(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
-    """Factors of two downloads share no base, so each day's change is taken from one that holds both of its days."""
-    factored = "adj_factor" in [*old.columns, *new.columns]
-    columns = dict.fromkeys([*old.columns, *new.columns, "adj_factor", "pre_close", "is_adjusted"])
-    absent = {"adj_factor": pl.Float64, "pre_close": pl.Float64, "is_adjusted": pl.Boolean}
-    schema = absent | dict(old.schema) | dict(new.schema)
-    both = (pl.concat([pl.DataFrame(schema=schema), part], how="diagonal") for part in (old, new))
-    rows = next(both).join(next(both), on=[*KEYS], how="full", coalesce=True, suffix="_new").sort("symbol", "date")
-    is_new, was_stored = pl.col("close_new").is_not_null(), pl.col("close").is_not_null()
-    rows = rows.with_columns(
-        *(pl.coalesce(f"{name}_new", name).alias(name) for name in columns if name not in (*KEYS, "adj_factor")),
-        # Adjusted prices that merely continue traded ones are traded prices too.
-        _adjusted=((pl.col("is_adjusted") & ~is_new).any() | pl.col("is_adjusted_new").first()).over("symbol"),
-        _revised=(pl.col("close_new") != pl.col("close")).fill_null(False),
-        _any=pl.coalesce("adj_factor_new", "adj_factor"),
-        _new_pair=is_new & is_new.shift().over("symbol"),
-        _old_pair=was_stored & was_stored.shift().over("symbol"),
-    ).with_columns(_floats=pl.col("is_adjusted"), is_adjusted="_adjusted")
-    factor, gap = pl.col("_any") / before("_any"), pl.col("open") / before("close")
-    # Where neither holds both days: the factors as they stand, if the prices bear them out.
-    borne_out = ((factor >= 1) | (factor < 1 / SPLIT)) & ((gap * factor).log().abs() <= gap.log().abs() + 0.1)
-    # A day's factor may follow its bars, which then show no change. Most stocks' factors, unchanged, show one base.
-    same = ((pl.col("adj_factor_new") / pl.col("adj_factor") - 1).abs() < 1e-9).filter(pl.col("adj_factor") != 1)
-    one_base = bool((rows.select(same.mean()).item() or 0) > 0.5)
-    late = pl.lit(one_base) & is_new & (pl.col("adj_factor") == before("adj_factor")) & borne_out
-    step = pl.coalesce(
-        pl.col("adj_factor_new") / before("adj_factor_new"),
-        pl.when(pl.col("_revised") | before("_revised")).then(IMPLIED_STEP),
-        pl.when(late).then(factor),
-        pl.col("adj_factor") / before("adj_factor"),
-        IMPLIED_STEP,
-        pl.when(borne_out).then(factor),
+def overlaid(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
+    """A new row replaces an old one, but keeps the optional columns that it lacks. A traded price beats any other."""
+    if old.is_empty() or new.is_empty():
+        return new if old.is_empty() else old
+    old, new = (
+        rows.drop("_stock", strict=False).with_columns(pl.col("^_source$").cast(pl.String)) for rows in (old, new)
     )
-    rows = rows.with_columns(_step=step, _gap=gap * step.fill_null(1.0))
-    seam = ~(pl.col("_new_pair") | pl.col("_old_pair")) & pl.col("pre_close").is_null()
-    refuse_rows(
-        rows,
-        seam & (pl.col("_floats") | before("_floats")) & (pl.col("_gap").log().abs() > SEAM_JUMP),
-        SOURCE,
-        "adjusted prices jump where they meet the stored ones. Export this stock again, starting "
-        "from a stored day of its own, which after a halt lies further back.",
+    if new.join(old, on=[*KEYS], how="semi").is_empty():
+        return pl.concat([old, new], how="diagonal")
+    schema = {**EVIDENCE, "_changed": pl.Boolean, **old.schema, **new.schema}
+    old, new = (_padded(rows, **schema) for rows in (old, new))  # type: ignore[arg-type]
+    both, names = old.join(new, on=[*KEYS], suffix="_new"), [name for name in schema if name not in KEYS]
+    was_estimated, is_estimated = ESTIMATED, pl.col("_estimated_new").fill_null(False)
+    stays, same_basis = is_estimated & ~was_estimated, ~(is_estimated | was_estimated)
+    corrected = ~stays & (pl.col("close_new") != pl.col("close")) & ~_rescaled("_new") & (is_estimated == was_estimated)
+    # The link that spans the fewest days counts. One from an adjusted file does not replace one from a traded file.
+    nearer = (pl.col("_since") > pl.col("_since_new")) | (stays & (pl.col("_since") == pl.col("_since_new")))
+    keeps_link = pl.col("_since_new").is_null() | nearer
+
+    def value(name: str) -> pl.Expr:
+        was, now = pl.col(name), pl.col(f"{name}_new")
+        if name in LINK:
+            return pl.when(keeps_link).then(pl.when(~corrected | (name != "_return")).then(was)).otherwise(now)
+        if name in OF_THE_BASIS:
+            return pl.when(stays).then(was).when(same_basis).then(pl.coalesce(now, was)).otherwise(now)
+        return pl.when(stays).then(pl.coalesce(was, now)).otherwise(pl.coalesce(now, was))
+
+    changed = pl.any_horizontal(value(name).ne_missing(pl.col(name)) for name in names if name[0] != "_")
+    changed = pl.when(pl.col("_changed").is_not_null()).then(pl.col("_changed") | changed)
+    told = pl.any_horizontal(value(name).ne_missing(pl.col(name)) for name in EVIDENCE)
+    values = {name: value(name) for name in names} | {"_changed": changed, "_corrected": corrected & keeps_link}
+    if "_was_after" in schema:
+        values["_was_after"] = pl.when(~told).then("_was_after")
+    rest = [one.join(other, on=[*KEYS], how="anti") for one, other in ((old, new), (new, old))]
+    return pl.concat([*rest, both.select(*KEYS, **values)], how="diagonal")
+
+
+def _merged(lot: Lot, new: pl.DataFrame, terms: Terms) -> pl.DataFrame:
+    """Ready to be weighed. A step between two stored rows of which nothing new is said is settled."""
+    stored = lot.stored
+    if stored.height:
+        stored = stored.with_columns(
+            _changed=False,
+            _was_after=pl.when(BEFORE).then(pl.col("date").shift()),
+            _was_step=pl.when(BEFORE).then(pl.col("adj_factor") / pl.col("adj_factor").shift()),
+        )
+    rows = reduce(overlaid, [stored, lot.held, new])
+    if "_stock" not in rows.columns:
+        rows = rows.sort("symbol", "date").with_columns(_stock=(~BEFORE).fill_null(True).cum_sum())
+    if "_changed" not in rows.columns:
+        rows = rows.with_columns(_changed=pl.lit(None, pl.Boolean))
+    if "_corrected" in rows.columns:  # The next row's return was from the old close.
+        rows = rows.with_columns(
+            pl.when(~(BEFORE & pl.col("_corrected").shift() & ~pl.col("_changed")).fill_null(False))
+            .then("_return")
+            .name.keep()
+        )
+    rows = reduce(with_facts, lot.facts, rows)
+    if terms.reopened.height:
+        rows = rows.join(terms.reopened, on=[*KEYS], how="left", maintain_order="left")
+    if not stored.height:
+        return rows
+    if slow := [name for name in SLOW if name in stored.columns and name not in new.columns]:
+        rows = rows.with_columns(pl.col(slow).forward_fill().over("_stock"))
+    untouched = (pl.col("_was_after") == pl.col("date").shift()) & ~pl.col("_changed") & ~pl.col("_changed").shift()
+    if terms.reopened.height:
+        untouched &= pl.col("_accepted").is_null()
+    return rows.with_columns(_settled=pl.when(untouched | (pl.col("date") < terms.since)).then("_was_step"))
+
+
+def with_facts(rows: pl.DataFrame, facts: pl.DataFrame) -> pl.DataFrame:
+    """Join a `date, symbol` table, whose values replace the bars' own. An `event_factor` holds until the next."""
+    if "event_factor" in facts.columns:
+        events = facts.select(*KEYS, adj_factor="event_factor").drop_nulls().sort("date")
+        facts = rows.select(*KEYS).sort("date").join_asof(events, on="date", by="symbol", check_sortedness=False)
+    names = [name for name in facts.columns if name not in KEYS]
+    rows = _padded(rows, **{name: facts.schema[name] for name in names if name != "adj_factor"})  # type: ignore[misc]
+    rows = rows.join(
+        facts.rename(lambda name: name if name in KEYS else f"{name}_new"),
+        on=[*KEYS],
+        how="left",
+        maintain_order="left",
     )
-    for fault in unadjusted(rows, SOURCE, among=pl.col("_step").fill_null(1.0).eq(1.0) & seam):
-        raise InputError(fault)
-    chain = pl.col("_step").fill_null(1.0).cum_prod().over("symbol")
-    # A derived factor starts at 1, as a rebuild's would. A vendor's keeps the base of its latest download.
-    derived = pl.col("adj_factor_new").drop_nulls().first().eq(1.0) & pl.col("pre_close_new").is_not_null().any()
-    given = pl.col("_any") / pl.col("_chain")
-    latest = pl.coalesce(given.filter(is_new & one_base).drop_nulls().last(), given.drop_nulls().last())
-    base = pl.when(derived).then(given.drop_nulls().first()).otherwise(latest).over("symbol")
-    rows = rows.with_columns(_chain=chain).with_columns(adj_factor=pl.col("_chain") * base)
-    slow = [name for name in SLOW if name in old.columns and name not in new.columns]
-    rows = rows.with_columns(pl.col(slow).forward_fill().over("symbol")) if slow else rows
-    kept = [name for name in columns if name in (*old.columns, *new.columns) or (name == "adj_factor" and factored)]
-    return rows.select(kept)
+    values = {name: pl.coalesce(f"{name}_new", name) for name in names if name != "adj_factor"}
+    changed = pl.any_horizontal(False, *(value.ne_missing(pl.col(name)) for name, value in values.items()))
+    if "adj_factor" in names:
+        factor = pl.when(~ESTIMATED).then("adj_factor_new")
+        step = pl.when(BEFORE).then(factor / factor.shift())
+        link = {"_step": step, "_return": pl.lit(None, pl.Float64), "_since": pl.col("date").shift()}
+        values |= {name: pl.when(step.is_not_null()).then(value).otherwise(name) for name, value in link.items()}
+        values["_factor"] = pl.coalesce(factor, "_factor")
+        if "_was_after" in rows.columns:
+            told = values["_factor"].ne_missing(pl.col("_factor"))
+            values["_was_after"] = pl.when(
+                ~(told | told.shift(fill_value=False) | values["_step"].ne_missing(pl.col("_step")))
+            ).then("_was_after")
+    return rows.with_columns(
+        **values, _changed=pl.when(pl.col("_changed").is_not_null()).then(pl.col("_changed") | changed)
+    ).drop("^.*_new$")
+
+
+def _with_factor(rows: pl.DataFrame, step: np.ndarray, since: date) -> pl.DataFrame:
+    """It starts from the stored one, or else the vendor's. Either keeps its last digits where it is only rounding apart."""
+    known = [pl.when(pl.col("date") < since).then("adj_factor")] if "adj_factor" in rows.columns else []
+    known += [pl.col(name) for name in ("_factor", "adj_factor") if name in rows.columns]
+    first = np.diff(rows["_stock"].to_numpy(), prepend=-1) != 0
+    base = rows.select(pl.coalesce(*known, 1.0)).to_series().to_numpy()
+    factor = pl.lit(pl.Series(chained(step, first, base)))
+    for name in ("_factor", "adj_factor"):
+        if name in rows.columns:
+            factor = pl.when((factor / pl.col(name) - 1).abs() < 1e-12).then(name).otherwise(factor)
+    if "_was_step" in rows.columns:
+        moved = (pl.col("_was_step") / step - 1).abs() > 1e-9
+        rows = rows.with_columns(
+            _changed=pl.col("_changed") | (moved & BEFORE & pl.col("_changed").shift().is_not_null()).fill_null(False)
+        )
+    working = ["_source", "_was_after", "_was_step", "_settled", "_accepted", "_corrected"]
+    return rows.with_columns(adj_factor=factor).drop(working, strict=False)

@@ -1,134 +1,65 @@
-"""Make a vendor's bars ours: prices as traded, volume in shares, and a factor that keeps the returns.
+"""The one place that decides what a file's prices are: as traded, adjusted by ratio, or beyond use.
 
-Every table here is sorted by stock and date, and has `_stock`, a number for each.
+Each stock of each file is a run, and is judged by its own rows alone. Tables here are sorted by `_run` and date.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from resgat.core.errors import InputError
 from resgat.core.notes import Note
-from resgat.data.io.tables import refuse_rows, without_repeats
-from resgat.data.schema import BAR_COLUMNS, PRICES
-from resgat.data.symbols import INDEX
-from resgat.data.validation import already_adjusted, row_faults, traded_rows, unadjusted
+from resgat.data.ex_dates import EVIDENCE, SPLIT, TICK
+from resgat.data.markets import A_SHARE
+from resgat.data.schema import BAR_COLUMNS, KEYS, PRICES
+from resgat.data.symbols import INDEX, NOT_STOCK
 from resgat.data.vendors.layouts import COLUMNS, PLAIN, Layout
 
-SOURCE = "The bars"
-TICK = 0.01
 # What amount / volume comes to, over the price, in the units that vendors use: (shares in one, currency in one).
 UNIT_PAIRS = [(1, 1), (100, 1), (100, 1e3), (1, 1e3), (100, 1e4), (1, 1e4), (1, 1e6), (1e4, 1), (1, 1e8)]
 UNIT_PAIRS += [(0.01, 1), (0.01, 1e-3), (1, 1e-3)]  # A vendor's header on columns that were already converted.
-RUN_DAYS, MIN_DAYS_TO_RECOVER = 5, 20
+RUN_DAYS, MANY_DAYS = 5, 20
 WEEK_DAYS, INDEX_LEVEL, YEARS_OF_BARS = 5, 500, 750
-BY_CASH = (
-    "dividends were subtracted from the prices, so their returns are wrong. Export unadjusted prices (不复权) with "
-    "adjustment factors or the previous close, or use resgat fetch."
-)
-FIRST = pl.col("_stock").ne_missing(pl.col("_stock").shift())
+SAME_LEVEL, NO_PRICE = 0.003, 1.3
+FIRST = pl.col("_run").ne_missing(pl.col("_run").shift())
 VWAP = pl.when(pl.col("amount") > 0).then(pl.col("amount") / pl.col("volume"))
 TYPICAL = (pl.col("open") + pl.col("high") + pl.col("low") + pl.col("close")) / 4
+OUTSIDE = (pl.col("low") * 0.998 - TICK > VWAP) | (pl.col("high") * 1.002 + TICK < VWAP)
+OFF_TICK = (pl.col("close") - pl.col("close").round(2)).abs() > 1e-6 * pl.col("close")
+KEPT = ["_source", "_stock", *EVIDENCE]
+
+
+class Sorted(NamedTuple):
+    """What a table of bars turns out to hold."""
+
+    bars: pl.DataFrame
+    """Our columns and the EVIDENCE."""
+    faults: list[pl.DataFrame]
+    """Rows with their `_reason`."""
+    halts: pl.DataFrame
+    indices: pl.DataFrame
+    others: list[str]
+    """Symbols that are no stocks."""
 
 
 def last(name: str | pl.Expr) -> pl.Expr:
-    """The value in the stock's previous row."""
+    """The value in the run's previous row."""
     return pl.when(~FIRST).then((pl.col(name) if isinstance(name, str) else name).shift())
 
 
-def each_stock(value: pl.Expr) -> pl.Expr:
-    return value.over("_stock")
+def each_run(value: pl.Expr) -> pl.Expr:
+    return value.over("_run")
 
 
-def by_stock(rows: pl.DataFrame) -> pl.DataFrame:
-    for key in ("symbol", "date"):
-        refuse_rows(rows, pl.col(key).is_null(), SOURCE, f"the {key} is empty. Fill it in or remove the row.")
-    runs = rows["symbol"].rle().struct.unnest()
-    stock = runs["value"].rank("dense").to_numpy().repeat(runs["len"].to_numpy())
-    order = np.argsort((stock.astype(np.int64) << 32) + rows["date"].to_physical().to_numpy(), kind="stable")
-    ordered = without_repeats(rows.with_columns(_stock=stock)[order], ["_stock", "date"], SOURCE)
-    return ordered.set_sorted("_stock")
+def streak(condition: pl.Expr, days: int) -> pl.Expr:
+    """Whether it holds on so many days in a row."""
+    return (condition.fill_null(False).cast(pl.Int32).rolling_sum(days).max() == days).fill_null(False)
 
 
-def split_indices(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Stocks and indices. Under a bare code an index shows by its level, and an amount / volume that wanders."""
-    symbols = rows["symbol"].filter(rows.select(FIRST).to_series())
-    indices = symbols.filter(symbols.str.contains(INDEX)).to_list()
-    shared = symbols.filter(symbols.str.contains(r"^000\d{3}\.SZ$")).to_list()
-    if (
-        shared
-        and rows.select(pl.col("close").max() > INDEX_LEVEL).item()
-        and "amount" in rows.columns
-        and "adj_factor" not in rows.columns
-    ):
-        wanders = (TYPICAL.clip(TICK) / VWAP).log().diff().abs().median() > 0.006
-        codes = rows.filter(pl.col("symbol").is_in(shared), pl.col("volume") > 0).group_by("symbol")
-        odd = codes.agg(odd=wanders & (pl.col("close").median() > INDEX_LEVEL)).filter("odd")["symbol"]
-        renamed = {symbol: symbol.replace("SZ", "SH") for symbol in odd}
-        rows, indices = rows.with_columns(pl.col("symbol").replace(renamed)), [*indices, *renamed.values()]
-    is_index = pl.col("symbol").is_in(indices)
-    return (rows.filter(~is_index), rows.filter(is_index)) if indices else (rows, rows.clear())
-
-
-def as_traded(rows: pl.DataFrame, layout: Layout, notes: list[Note]) -> pl.DataFrame:
-    """Our columns. `adj_factor` is empty for a stock of which nothing tells the adjustment."""
-    bars = traded_rows(rows, SOURCE)
-    if layout is not PLAIN and any(bars[name].has_nulls() for name in PRICES):
-        bars = _without_partial_bars(bars, notes)
-    if bars.is_empty():
-        return bars
-    if layout is not PLAIN or "adj_factor" not in bars.columns:
-        refuse_rows(bars, pl.min_horizontal(PRICES) < 0, SOURCE, f"a price is below 0: {BY_CASH}")
-    if layout is not PLAIN:
-        weekly = each_stock((pl.col("date").diff().dt.total_days().median() >= WEEK_DAYS) & (pl.len() > 8))
-        if bars.select(weekly.mean() > 0.5).item():
-            refuse_rows(bars, weekly, SOURCE, "these bars are a week or more apart. Export daily ones.")
-    bars = _given_factor(bars, layout)
-    if "amount" in bars.columns:
-        bars = _in_shares(bars, notes)
-    bars = _with_factor(_with_pre_close(bars, layout))
-    if "amount" in bars.columns:
-        bars = _recovered(bars, layout, notes)
-    elif layout is not PLAIN and "is_adjusted" not in bars.columns:
-        bars = bars.with_columns(is_adjusted=pl.when(_off_tick(layout) & ~pl.col("_given")).then(True))
-    bars = _with_caps(bars)
-    _note_missing_dividends(bars, layout, notes)
-    known = bars.with_columns(pl.col("adj_factor").fill_null(1.0)) if "adj_factor" in bars.columns else bars
-    for fault in row_faults(known, SOURCE):
-        raise InputError(fault)
-    if not bars["_told"].all():
-        for fault in unadjusted(bars, SOURCE, among=~pl.col("_told")):
-            raise InputError(fault)
-    if "adj_factor" in rows.columns:
-        for fault in already_adjusted(known, bars["_source"][0]):
-            raise InputError(fault)
-    return bars.drop(name for name in bars.columns if name[0] == "_" or (name in COLUMNS and name not in BAR_COLUMNS))
-
-
-def _without_partial_bars(bars: pl.DataFrame, notes: list[Note]) -> pl.DataFrame:
-    whole = bars.drop_nulls(PRICES)
-    if partial := bars.height - whole.height:
-        notes.append(Note("partial_bars", count=partial))
-    return whole
-
-
-def _given_factor(bars: pl.DataFrame, layout: Layout) -> pl.DataFrame:
-    prices = [name for name in [*PRICES, "pre_close"] if name in bars.columns]
-    if "price_factor" in bars.columns:
-        factor = each_stock(pl.col("price_factor").forward_fill().backward_fill())
-        return bars.with_columns(pl.col(prices) / factor, pl.col("volume") * factor, adj_factor=factor)
-    if "adj_close" in bars.columns and "adj_factor" not in bars.columns:
-        refuse_rows(bars, pl.col("adj_close") <= 0, SOURCE, f"the adjusted close is not above 0: {BY_CASH}")
-        bars = bars.with_columns(adj_factor=pl.col("adj_close") / pl.col("close"))
-        bars = bars.with_columns(each_stock(pl.col("adj_factor").forward_fill().backward_fill()))
-        bars = bars.with_columns(adj_factor=without_jitter(pl.col("adj_factor"), FIRST))
-    return bars.with_columns(is_adjusted=True) if layout.adjusts == "volume too" else bars
-
-
-def without_jitter(factor: pl.Expr, first: pl.Expr | bool = False) -> pl.Expr:
+def without_jitter(factor: pl.Expr, first: pl.Expr | bool = False, rounding: pl.Expr | float = 0.0) -> pl.Expr:
     """The quotient of two rounded prices wobbles. It is held still until it moves by more than rounding explains."""
-    return pl.when(((factor / factor.shift() - 1).abs() > 2e-5).fill_null(True) | first).then(factor).forward_fill()
+    moves = (factor / factor.shift() - 1).abs() > 2e-5 + rounding
+    return pl.when(moves.fill_null(True) | first).then(factor).forward_fill()
 
 
 def in_cents(price: pl.Expr) -> pl.Expr:
@@ -136,148 +67,321 @@ def in_cents(price: pl.Expr) -> pl.Expr:
     return pl.when((price - price.round(2)).abs() < 1e-6 * price).then(price.round(2)).otherwise(price)
 
 
-def _outside(vwap: pl.Expr) -> pl.Expr:
-    return (vwap < pl.col("low") * 0.998 - TICK) | (vwap > pl.col("high") * 1.002 + TICK)
+def as_traded(rows: pl.DataFrame, layout: Layout, notes: list[Note], one_download: bool = False) -> Sorted:
+    """`one_download` is for files of one day each, which are judged together."""
+    judge = _Judge(rows, layout, notes)
+    if "_reason" in rows.columns:
+        judge.part(pl.col("_reason"))
+    judge.set_aside(no_key=pl.col("symbol").is_null() | pl.col("date").is_null())
+    judge.sort(one_download)
+    indices, others = judge.without_others()
+    halts = judge.without_faults()
+    if judge.bars.height:
+        judge.convert()
+    ours = [
+        name for name in judge.bars.columns if name in (*BAR_COLUMNS, *KEPT) or (name[0] != "_" and name not in COLUMNS)
+    ]
+    return Sorted(judge.bars.select(ours).drop("adj_factor", strict=False), judge.faults, halts, indices, others)
 
 
-def _in_shares(bars: pl.DataFrame, notes: list[Note]) -> pl.DataFrame:
-    """Convert a stock whose amount / volume is its price in other units. Adjusted prices match none so well."""
-    if not bars.select(each_stock(_outside(VWAP).mean()).max() > 0.5).item():
-        return bars
-    place: Any = pl.lit(0)
-    for n, (shares, currency) in reversed(list(enumerate(UNIT_PAIRS))):
-        vwap = VWAP * currency / shares
-        centred = ((vwap / TYPICAL).median().log().abs() < 0.003) | (pl.len() < MIN_DAYS_TO_RECOVER)
-        place = pl.when(each_stock((_outside(vwap).mean() <= 0.1) & centred)).then(n).otherwise(place)
-    places = bars.select(place).to_series()
-    if converted := bars.filter(FIRST, places > 0)["symbol"].to_list():
-        notes.append(Note("units_converted", count=len(converted), symbol=converted[0]))
-    lot, unit = (pl.Series(units, dtype=pl.Float64).gather(places) for units in zip(*UNIT_PAIRS, strict=True))
-    return bars.with_columns(pl.col("volume") * lot, pl.col("amount") * unit)
+class _Judge:
+    def __init__(self, rows: pl.DataFrame, layout: Layout, notes: list[Note]) -> None:
+        self.bars, self.layout, self.notes = rows, layout, notes
+        self.faults: list[pl.DataFrame] = []
+
+    def has(self, *names: str) -> bool:
+        return any(name in self.bars.columns for name in names)
+
+    def any(self, condition: pl.Expr) -> bool:
+        return bool(self.bars.lazy().select(condition.any()).collect().item())
+
+    def set_aside(self, **faults: pl.Expr) -> None:
+        if self.any(pl.any_horizontal(faults.values())):
+            self.part(pl.coalesce(pl.when(wrong).then(pl.lit(reason)) for reason, wrong in faults.items()))
+
+    def part(self, reason: pl.Expr) -> None:
+        rows = self.bars.with_columns(_reason=reason)
+        faulty = rows.drop_nulls("_reason")
+        self.faults.append(faulty.drop(name for name in COLUMNS if name in faulty.columns and name not in BAR_COLUMNS))
+        self.bars = rows.filter(pl.col("_reason").is_null()).drop("_reason", "_detail", strict=False)
+
+    def sort(self, one_download: bool) -> None:
+        """Exact repeats are dropped."""
+        runs = self.bars["symbol"].rle().struct.unnest()
+        stock = runs["value"].rank("dense").to_numpy().repeat(runs["len"].to_numpy())
+        file = 0 if one_download else self.bars["_source"].to_physical().to_numpy()
+        run = (stock.astype(np.int64) << 20) + file
+        key = (run << 18) + self.bars["date"].to_physical().to_numpy() + (1 << 17)
+        order = np.argsort(key, kind="stable")
+        self.bars = self.bars[order].with_columns(_stock=stock[order], _run=run[order]).set_sorted("_run")
+        if not np.diff(key[order]).all():
+            self.bars = self.bars.unique([name for name in self.bars.columns if name != "_source"], maintain_order=True)
+            self.set_aside(conflict=pl.struct("_run", "date").is_duplicated())
+
+    def without_others(self) -> tuple[pl.DataFrame, list[str]]:
+        """Under a bare code an index shows by its level, and an amount / volume that wanders."""
+        symbols = self.bars["symbol"].filter(self.bars.select(FIRST).to_series())
+        indices, others = (symbols.filter(symbols.str.contains(kind)).to_list() for kind in (INDEX, NOT_STOCK))
+        shared = symbols.filter(symbols.str.contains(r"^000\d{3}\.SZ$")).to_list()
+        if shared and self.has("amount") and not self.has("adj_factor") and self.any(pl.col("close") > INDEX_LEVEL):
+            wanders = (TYPICAL.clip(TICK) / VWAP).log().diff().abs().median() > 0.006
+            codes = self.bars.filter(pl.col("symbol").is_in(shared), pl.col("volume") > 0).group_by("symbol")
+            odd = codes.agg(odd=wanders & (pl.col("close").median() > INDEX_LEVEL)).filter("odd")["symbol"]
+            renamed = {symbol: symbol.replace("SZ", "SH") for symbol in odd}
+            self.bars, indices = (
+                self.bars.with_columns(pl.col("symbol").replace(renamed)),
+                [*indices, *renamed.values()],
+            )
+        if not (indices or others):
+            return self.bars.clear(), []
+        rows, self.bars = self.bars, self.bars.filter(~pl.col("symbol").is_in([*indices, *others]))
+        return rows.filter(pl.col("symbol").is_in(indices)), others
+
+    def without_faults(self) -> pl.DataFrame:
+        """Returns the halts. Vendors spell one as zero prices, a repeated close or an empty row. None trades a share."""
+        volume, low, high = pl.col("volume"), pl.col("low"), pl.col("high")
+        idle, halts = (volume.fill_null(0).abs() < 1) & ~(high > low).fill_null(False), self.bars.clear()
+        if self.any(idle):
+            halts, self.bars = self.bars.filter(idle), self.bars.filter(~idle)
+        negative = pl.min_horizontal(PRICES) < 0
+        if not self.has("adj_factor") and self.any(
+            negative | (pl.col("^adj_close$") < 0) if self.has("adj_close") else negative
+        ):
+            negative |= (pl.col("adj_close") < 0).fill_null(False) if self.has("adj_close") else False
+            typo = OUTSIDE.mean() < 0.1 if self.has("amount") and not self.has("adj_close") else pl.lit(False)
+            enough = 1 if self.layout.adjusts == "cash" else 3
+            self.set_aside(by_cash=each_run((negative.sum() >= enough) & ~typo.fill_null(False)))
+        factors = [pl.col(name) for name in ("adj_factor", "adj_close", "price_factor") if self.has(name)]
+        sums = [pl.col(name) for name in ("amount", "pre_close", "float_cap", "total_cap") if self.has(name)]
+        impossible = [~pl.col(name).is_between(0, np.inf, "none").fill_null(False) for name in PRICES]
+        impossible += [~value.is_between(0, np.inf, "none") for value in factors]
+        impossible += [~value.is_between(0, np.inf, "left") for value in sums]
+        ends = pl.min_horizontal("open", "close"), pl.max_horizontal("open", "close")
+        self.set_aside(
+            price=pl.any_horizontal(impossible),
+            volume=~volume.is_between(1, np.inf, "left").fill_null(False),
+            range=(high < low) | (ends[0] < low / 1.02) | (ends[1] > high * 1.02),
+        )
+        apart = (pl.col("date").to_physical().diff() >= WEEK_DAYS).fill_null(False)
+        if self.layout is not PLAIN and self.any(apart & apart.shift() & apart.shift(2)):
+            self.set_aside(weekly=each_run((apart.mean() > 0.5) & (pl.len() > 8)))
+        return halts.select(*KEYS, "_source")
+
+    def convert(self) -> None:
+        self.bars = self.bars.drop(column.name for column in self.bars if not column.count())
+        self.bars = _with_pre_close(_with_factor(self.bars), self.layout)
+        suspect = self.has("amount") and self.any(OUTSIDE)
+        if suspect:
+            self.bars = _in_shares(self.bars, self.notes)
+        if self.has("adj_factor"):
+            self.set_aside(twice=_adjusted_twice(self.bars, self.layout) & ~self.marked("_by_return"))
+        if suspect or self.layout.basis == "adjusted" or self.any(OFF_TICK | (pl.col("volume") % 1 > 0.01)):
+            self.find_adjusted()
+        if self.layout.name in ("JoinQuant", "RiceQuant") and not (
+            self.has("adj_factor", "_level") or self.layout.basis
+        ):
+            symbols = self.bars["symbol"].unique().sort()
+            self.notes.append(Note("basis_unknown", count=len(symbols), symbol=symbols[0]))
+        if suspect and self.bars.height:
+            self.set_aside(amount=_is_no_price(self.bars) & ~self.marked("is_adjusted"))
+        self.bars = _with_caps(self.bars)
+        if self.has("adj_factor", "_level"):
+            self.bars = self.with_evidence()
+        if self.has("pre_close") and not self.has("adj_factor", "_level"):
+            goes_ex = (pl.col("pre_close") != pl.col("close").shift()).any()
+            runs = (
+                self.bars.group_by("_run").agg(pl.col("symbol", "date").first(), pl.len(), goes_ex=goes_ex).sort("_run")
+            )
+            if (never := runs.filter(~pl.col("goes_ex"), pl.col("len") > YEARS_OF_BARS)).height > runs.height / 2:
+                self.notes.append(
+                    Note("no_ex_dates", count=never.height, symbol=never["symbol"][0], date=never["date"][0])
+                )
+
+    def marked(self, name: str) -> pl.Expr:
+        return pl.col(name).fill_null(False) if self.has(name) else pl.lit(False)
+
+    def find_adjusted(self) -> None:
+        """`_level` is the adjusted close of each run that is adjusted. Its prices go back to what was traded, if they can."""
+        layout, chinese = self.layout, pl.col("symbol").first().str.contains(A_SHARE)
+        given = each_run(pl.col("adj_factor").is_not_null().any()) if self.has("adj_factor") else pl.lit(False)
+        if layout.basis == "traded":
+            return
+        if layout.basis == "adjusted":
+            adjusted = ~self.marked("_by_return")
+        else:
+            # Shares trade whole and in cents. Our own columns promise prices as traded, which abroad may be finer.
+            finer = (OFF_TICK & (chinese | (pl.col("close") > 1))) | (pl.col("volume") % 1 > 0.01) & (
+                layout.adjusts == "volume too"
+            )
+            finer &= (chinese & self.has("amount")) | (layout is not PLAIN)
+            adjusted = each_run((finer.mean() > 0.5) | streak(finer, RUN_DAYS))
+            if self.has("amount") and layout.adjusts != "volume too":
+                adjusted |= each_run(_amount_shows_adjustment(self.has("pre_close")))
+            adjusted &= ~given
+        if not self.any(adjusted):
+            return
+        self.bars = self.bars.with_columns(_level=pl.when(adjusted).then("close"))
+        adjusted = pl.col("_level").is_not_null()
+        if layout.adjusts == "volume too" or not self.has("amount"):
+            self.bars = self.bars.with_columns(is_adjusted=pl.when(adjusted | self.marked("is_adjusted")).then(True))
+            return
+        by_cash = pl.lit(layout.adjusts == "cash") & each_run(OUTSIDE.any())
+        self.set_aside(by_cash=adjusted & (by_cash | each_run(_drifts(3 if layout is PLAIN else MANY_DAYS))))
+        if layout is PLAIN:  # A few rows cannot show what they are instead of as traded.
+            self.set_aside(amount=adjusted & each_run((pl.len() < MANY_DAYS) & OUTSIDE.any()))
+        if self.any(adjusted):
+            self.bars = _recovered(self.bars, self.notes)
+
+    def with_evidence(self) -> pl.DataFrame:
+        factor = pl.col("adj_factor") if self.has("adj_factor") else pl.lit(None, pl.Float64)
+        level = pl.col("_level") * factor.fill_null(1.0) if self.has("_level") else pl.lit(None, pl.Float64)
+        level = (
+            pl.when(self.marked("_by_return") | self.marked("is_adjusted"))
+            .then(pl.col("close") * factor.fill_null(1.0))
+            .otherwise(level)
+        )
+        ratio = pl.col("_ratio") if self.has("_ratio") else pl.lit(1.0)
+        bars = self.bars.with_columns(
+            _return=level / last(level),
+            _step=pl.when(level.is_null()).then(factor / last(factor)),
+            _factor=pl.when(ratio != 1).then(factor.fill_null(1.0) / ratio).otherwise(factor),
+            _estimated=pl.when((ratio != 1) | self.marked("is_adjusted") | (self.marked("_by_return") & OFF_TICK)).then(
+                True
+            ),
+        )
+        return bars.with_columns(_since=pl.when(pl.coalesce("_return", "_step").is_not_null()).then(last("date")))
+
+
+def _with_factor(bars: pl.DataFrame) -> pl.DataFrame:
+    if "price_factor" in bars.columns:
+        factor = each_run(pl.col("price_factor").forward_fill())
+        scale, prices = factor.fill_null(1.0), [name for name in [*PRICES, "pre_close"] if name in bars.columns]
+        traded = (in_cents(pl.col(name) / scale).alias(name) for name in prices)
+        return bars.with_columns(*traded, pl.col("volume") * scale, adj_factor=factor, _by_return=factor.is_not_null())
+    if "adj_close" in bars.columns and "adj_factor" not in bars.columns:
+        adjusted = pl.col("adj_close")
+        rounding = pl.when(each_run((adjusted == adjusted.round(2)).all())).then(1.1 * TICK / adjusted).otherwise(0.0)
+        bars = bars.with_columns(adj_factor=each_run((adjusted / pl.col("close")).forward_fill()))
+        return bars.with_columns(
+            adj_factor=pl.when(pl.col("adj_factor").is_not_null()).then(
+                without_jitter(pl.col("adj_factor"), FIRST, rounding)
+            )
+        )
+    return bars
 
 
 def _with_pre_close(bars: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     """From the day's change, where the vendor gives only that. Within its rounding, it is the last close."""
     close, before = pl.col("close"), last("close")
     if "pre_close" in bars.columns:
-        return bars.with_columns(pl.when(pl.col("pre_close") > 0).then("pre_close").alias("pre_close"))
+        return bars.with_columns(pl.col("pre_close").replace(0, None)) if bars["pre_close"].min() == 0 else bars
     if "_change" in bars.columns:
         implied, rounding = close - pl.col("_change"), pl.lit(TICK / 2)
     elif "_pct_change" in bars.columns:
-        moves = bars.select((pl.col("_pct_change") / (close / before - 1)).filter(close != before).median()).item()
-        in_percent = layout.name not in ("CSMAR", "Wind") if moves is None else moves > 10
-        implied, rounding = close / (1 + pl.col("_pct_change") / (100 if in_percent else 1)), TICK + close * 1e-4
+        moves = each_run((pl.col("_pct_change") / (close / close.shift() - 1)).filter(close != close.shift()).median())
+        in_percent = (moves > 10).fill_null(layout.name not in ("CSMAR", "Wind"))
+        implied = close / (1 + pl.col("_pct_change") / pl.when(in_percent).then(100).otherwise(1))
+        rounding = TICK + close * 1e-4
     else:
         return bars
     pre_close = pl.when((implied - before).abs() <= rounding).then(before).otherwise(implied.round(2))
-    return bars.with_columns(pre_close=pl.when(pre_close > 0).then(pre_close))
+    return bars.with_columns(pre_close=pl.when(pre_close.is_between(0, np.inf, "none")).then(pre_close))
 
 
-def _off_tick(layout: Layout) -> pl.Expr:
-    """A-shares trade in cents, so a stock whose prices mostly are not was adjusted."""
-    cents = pl.col("close") * 100
-    return each_stock(((cents - cents.round()).abs() > 1e-6 * cents).mean() > 0.5) & layout.chinese
-
-
-def _recovered(bars: pl.DataFrame, layout: Layout, notes: list[Note]) -> pl.DataFrame:
-    """Prices that amount / volume shows to be adjusted go back to what was traded, and the ratio joins the factor."""
-    outside = _outside(VWAP).fill_null(False).cast(pl.Int32)
-    if not bars.select(outside.max().cast(bool) | _off_tick(layout).any()).item():
+def _in_shares(bars: pl.DataFrame, notes: list[Note]) -> pl.DataFrame:
+    """Convert a run whose amount / volume is its price in other units. Adjusted prices match none so well."""
+    if not bars.select(each_run(OUTSIDE.mean()).max() > 0.5).item():
         return bars
-    run = {days: (outside.rolling_sum(days).max() == days).fill_null(False) for days in (RUN_DAYS, MIN_DAYS_TO_RECOVER)}
-    twice = (
-        each_stock(run[MIN_DAYS_TO_RECOVER] & (pl.col("adj_factor").n_unique() > 1)) if "adj_factor" in bars else False
-    )
-    problem = "by amount / volume the prices are already adjusted, and a factor is given too. Leave out one of the two."
-    refuse_rows(bars, pl.col("_given") & twice & (outside > 0) & (layout.adjusts != "volume too"), SOURCE, problem)
-    # An update may begin on the eve of a split. In our own columns, a lone odd row is rather a wrong amount.
-    first_rows = (VWAP / TYPICAL).log().abs().head(2 if layout is PLAIN or layout.adjusts == "cash" else 1)
-    split_early = (pl.len() > 2) & (first_rows.min() > 0.1).fill_null(False)
-    adjusted = each_stock(run[RUN_DAYS] | (outside.mean() > 0.5) | split_early)
-    adjusted |= _off_tick(layout) & (layout.adjusts == "ratio")
-    bars = bars.with_columns(_adjusted=adjusted & ~pl.col("_given"))
-    chosen = bars.filter("_adjusted")
-    if chosen.is_empty():
-        return bars
-    from resgat.data.vendors.levels import traded_over_adjusted
-
-    refuse_rows(chosen, pl.lit(layout.adjusts == "cash") & (outside > 0), SOURCE, f"by amount / volume, {BY_CASH}")
-    refuse_rows(
-        _cash_drift(chosen, 3 if layout is PLAIN else MIN_DAYS_TO_RECOVER),
-        pl.col("drifts"),
-        SOURCE,
-        f"by amount / volume, {BY_CASH}",
-    )
-    if layout is PLAIN:  # Our own columns promise prices as traded. A few rows cannot show what they are instead.
-        problem = "amount / volume is not a price of that day. Give shares, currency units and prices as traded."
-        refuse_rows(chosen, each_stock(pl.len() < MIN_DAYS_TO_RECOVER) & (outside > 0), SOURCE, problem)
-    arrays = chosen.select(FIRST, "low", "high", typical=TYPICAL, vwap=VWAP).get_columns()
-    ratio = np.ones(bars.height)
-    ratio[bars["_adjusted"].to_numpy()] = traded_over_adjusted(*(column.to_numpy() for column in arrays))
-    symbols = chosen.filter(FIRST)["symbol"]
-    notes.append(Note("prices_recovered", count=len(symbols), symbol=symbols[0]))
-    bars = bars.with_columns(_ratio=ratio)
-    own = pl.col("adj_factor") if "adj_factor" in bars.columns else pl.lit(None, pl.Float64)
-    prices = [pl.col(PRICES) * pl.col("_ratio")]
-    if "pre_close" in bars.columns:
-        prices.append(pl.col("pre_close") * pl.col("_ratio"))
-    factor = pl.when("_adjusted").then(own.fill_null(1.0) / pl.col("_ratio")).otherwise(own)
-    return bars.with_columns(*prices, adj_factor=factor, _told=pl.col("_told") | pl.col("_adjusted"))
+    place: Any = pl.lit(0)
+    for n, (shares, currency) in reversed(list(enumerate(UNIT_PAIRS))):
+        vwap = VWAP * currency / shares
+        inside = vwap.is_between(pl.col("low") * 0.998 - TICK, pl.col("high") * 1.002 + TICK)
+        centred = ((vwap / TYPICAL).median().log().abs() < SAME_LEVEL) | (pl.len() < MANY_DAYS)
+        place = pl.when(each_run((inside.mean() >= 0.9) & centred)).then(n).otherwise(place)
+    places = bars.select(place.alias("place"), "_run")["place"]
+    if converted := bars.filter(FIRST, places > 0)["symbol"].to_list():
+        notes.append(Note("units_converted", count=len(converted), symbol=converted[0]))
+    lot, unit = (pl.Series(units, dtype=pl.Float64).gather(places) for units in zip(*UNIT_PAIRS, strict=True))
+    return bars.with_columns(pl.col("volume") * lot, pl.col("amount") * unit)
 
 
-def _cash_drift(bars: pl.DataFrame, too_few: int) -> pl.DataFrame:
-    """Subtracting cash magnifies every move, so the ratio of traded to adjusted prices moves against the price."""
-    move, drift = TYPICAL.log() - last(TYPICAL.log()), (VWAP / TYPICAL).log() - last((VWAP / TYPICAL).log())
-    days = bars.select("symbol", "_source", move=move, drift=drift).filter(
-        pl.col("_source") == pl.col("_source").shift()
+def _amount_shows_adjustment(has_pre_close: bool) -> pl.Expr:
+    """Of one run. Adjustment reaches one of its ends, moves every price the same way, and leaves no ex-date in it.
+
+    Beijing's amounts include block trades at other prices, so it takes more days there.
+    """
+    excess = (VWAP / TYPICAL).log()
+    sides = [OUTSIDE & (excess > 0), OUTSIDE & (excess < 0)]
+    lasting = {days: pl.any_horizontal(streak(side, days) for side in sides) for days in (RUN_DAYS, MANY_DAYS)}
+    mostly = pl.any_horizontal(side.mean() > 0.5 for side in sides) & (pl.len() > 2)
+    eve_of_a_split = (pl.len() > 2) & (excess.head(2).min() > 0.1) & (excess.head(2).std() < 0.02)
+    at_an_end = (
+        pl.max_horizontal(part.median().abs() for part in (excess.head(RUN_DAYS), excess.tail(RUN_DAYS))) > SAME_LEVEL
     )
-    move, drift = pl.col("move"), pl.col("drift")
+    in_beijing = pl.col("symbol").first().str.ends_with(".BJ")
+    shown = pl.when(in_beijing).then(lasting[MANY_DAYS]).otherwise(lasting[RUN_DAYS] | mostly) & at_an_end
+    shown |= eve_of_a_split & ~in_beijing
+    if has_pre_close:
+        next_day = pl.col("date").to_physical().diff() == 1
+        shown &= ~(next_day & (pl.col("pre_close") < pl.col("close").shift() * 0.998 - TICK) & ~OUTSIDE).any()
+    return shown.fill_null(False)
+
+
+def _drifts(too_few: int) -> pl.Expr:
+    """Of one run. Subtracting cash magnifies every move, so traded over adjusted moves against the price."""
+    move, drift = TYPICAL.log().diff(), (VWAP / TYPICAL).log().diff()
+    ordinary = (move.abs() < 0.25) & (drift.abs() < move.abs() + 0.02)
+    move, drift = move.filter(ordinary), drift.filter(ordinary)
     slope = (move * drift).sum() / (move * move).sum()
     error = ((drift - slope * move).var() / (move * move).sum()).sqrt()
-    ordinary = days.filter(move.abs() < 0.25, drift.abs() < move.abs() + 0.02).group_by(
-        "symbol", "_source", maintain_order=True
+    return ((slope.abs() > 0.08 + 3 * error) & slope.is_finite() & (ordinary.sum() > too_few)).fill_null(False)
+
+
+def _recovered(bars: pl.DataFrame, notes: list[Note]) -> pl.DataFrame:
+    """A stretch in cents that amount / volume bears out is as traded, and is left exactly as it is."""
+    from resgat.data.vendors.levels import traded_over_adjusted
+
+    adjusted, ratio = bars["_level"].is_not_null(), np.ones(bars.height)
+    chosen = bars.filter(adjusted)
+    arrays = chosen.select(FIRST, "low", "high", typical=TYPICAL, vwap=VWAP).get_columns()
+    ratio[adjusted.to_numpy()] = traded_over_adjusted(*(column.to_numpy() for column in arrays))
+    fits = ((pl.col("_ratio") - 1).abs() < SAME_LEVEL) | (OUTSIDE.mean() < 0.05) & (pl.col("_ratio").log().abs() < 0.01)
+    as_is = (fits & ~OFF_TICK.any()).over("_run", "_ratio")
+    bars = bars.with_columns(_ratio=ratio).with_columns(_ratio=pl.when(as_is).then(1.0).otherwise("_ratio"))
+    if len(symbols := bars.filter(pl.col("_ratio") != 1)["symbol"].unique().sort()):
+        notes.append(Note("prices_recovered", count=len(symbols), symbol=symbols[0]))
+    return bars.with_columns(pl.col(*PRICES, "^pre_close$") * pl.col("_ratio"))
+
+
+def _adjusted_twice(bars: pl.DataFrame, layout: Layout) -> pl.Expr:
+    """The factor's splits do not show in the prices, or amount / volume shows them adjusted."""
+    change, gap = pl.col("adj_factor") / last("adj_factor"), pl.col("open") / last("close")
+    unshown, shown = (
+        (change > SPLIT) & gap.is_between(0.89, 1.11),
+        (change > SPLIT) & (gap < 0.89) | (change < 1 / SPLIT),
     )
-    return ordinary.agg(drifts=(slope.abs() > 0.08 + 3 * error) & (pl.len() > too_few))
+    signs = bars.select(unshown=unshown.any(), outside=OUTSIDE.any() if "amount" in bars.columns else False).row(0)
+    if not any(signs):
+        return pl.lit(False)
+    twice = (unshown.sum() > 1) & ~shown.any()
+    if "amount" in bars.columns and layout.adjusts != "volume too":
+        twice |= streak(OUTSIDE, MANY_DAYS) & (pl.col("adj_factor").drop_nulls().n_unique() > 1)
+    return each_run(twice)
 
 
-def _with_factor(bars: pl.DataFrame) -> pl.DataFrame:
-    """Where the factor is not given, or never moves, each fall from the last close to `pre_close` makes it.
+def _is_no_price(bars: pl.DataFrame) -> pl.Expr:
+    """Prices that amount / volume contradicts, unless the previous close vouches for them. Or wrong units throughout.
 
-    `_given` marks the stocks that came with a factor, and `_told` the rows on which an ex-date would have shown.
+    Beijing's amounts include block trades, at up to 30% off.
     """
-    factor, implied, has_factor = pl.col("adj_factor"), last("close") / pl.col("pre_close"), "adj_factor" in bars
-    linked = factor.is_not_null() & (FIRST | last(factor).is_not_null()) if has_factor else pl.lit(False)
-    bars = bars.with_columns(_given=each_stock(factor.is_not_null().any()) if has_factor else False, _told=linked)
+    in_beijing = pl.col("symbol").str.ends_with(".BJ")
+    lowest = pl.col("low") / pl.when(in_beijing).then(1.45).otherwise(NO_PRICE)
+    far = ~VWAP.is_between(lowest, pl.col("high") * NO_PRICE)
     if "pre_close" not in bars.columns:
-        if not has_factor:
-            return bars
-        step = (factor / last(factor)).fill_null(1.0)
-    else:
-        bars = bars.with_columns(_implied=implied)
-        goes_ex = each_stock((pl.col("_implied") > 1.002 + TICK / pl.col("pre_close")).any())
-        bars = bars.with_columns(_told=pl.col("_told") | goes_ex)
-        step = pl.col("_implied").fill_null(1.0)
-        if not has_factor:
-            return bars.with_columns(adj_factor=each_stock(step.cum_prod()))
-        bars = bars.with_columns(_stuck=goes_ex & each_stock(factor.min() == factor.max()))
-        step = pl.coalesce(pl.when(~pl.col("_stuck")).then(factor / last(factor)), step)
-    chain = pl.col("_step").cum_prod()
-    base = (factor / chain).drop_nulls().first()
-    redone = factor.has_nulls() | (pl.col("_stuck") if "_stuck" in bars else False)
-    derived = chain * (base.fill_null(1.0) if "pre_close" in bars else base)
-    return bars.with_columns(_step=step).with_columns(
-        adj_factor=each_stock(pl.when(redone).then(derived).otherwise(factor))
-    )
-
-
-def _note_missing_dividends(bars: pl.DataFrame, layout: Layout, notes: list[Note]) -> None:
-    """Without a sign of adjustment dividends are lost. With a previous close, years without an ex-date are the sign."""
-    in_doubt = ~pl.col("_told") & (each_stock(pl.len()) > YEARS_OF_BARS if "pre_close" in bars else True)
-    untold = bars.filter(in_doubt)
-    if layout.adjusts != "volume too" and untold.height > (bars.height / 2 if "pre_close" in bars else 0):
-        notes.append(
-            Note("no_dividends", count=untold["symbol"].n_unique(), symbol=untold["symbol"][0], date=untold["date"][0])
-        )
+        return far
+    doubted = ~(pl.col("close") / pl.col("pre_close")).is_between(0.895, 1.105)
+    off = ~VWAP.is_between(pl.col("low") / 1.1, pl.col("high") * 1.1) & ~in_beijing
+    return (far & (doubted.fill_null(True) | each_run(far.mean() > 0.5))) | (off & doubted)
 
 
 def _with_caps(bars: pl.DataFrame) -> pl.DataFrame:

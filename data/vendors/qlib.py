@@ -16,7 +16,7 @@ from resgat.data.vendors.layouts import Layout
 from resgat.data.vendors.prices import in_cents
 
 QLIB = Layout("Qlib", "")
-UNFACTORED = Layout("Qlib without factors", "", adjusts="volume too")
+UNFACTORED = Layout("Qlib without factors", "", adjusts="volume too", basis="adjusted")
 FIELDS = [*PRICES, "volume", "factor", "amount", "vwap"]
 WHOLE_FLOAT32 = 2**22
 
@@ -34,7 +34,11 @@ def read_qlib(root: Path, universe: str | None) -> list[Table]:
     stocks = [_stock(folder, calendar) for folder in sorted((root / "features").iterdir()) if folder.is_dir()]
     if not stocks:
         raise InputError(f"{root / 'features'} holds no stock. Give the folder that Qlib's provider_uri names.")
-    bars = pl.concat(stocks, how="diagonal").filter(pl.col("close") > 0).with_columns(_source=pl.lit(str(root)))
+    bars = (
+        pl.concat(stocks, how="diagonal")
+        .filter(pl.col("close") > 0)
+        .with_columns(_source=pl.lit(str(root), pl.Enum([str(root)])))
+    )
     factored = "factor" in bars.columns
     if factored:
         bars = _as_traded(bars)
@@ -85,4 +89,4 @@ def _members(root: Path, universe: str | None, calendar: pl.Series) -> list[Tabl
         end=pl.when(pl.col("end") < calendar.max()).then("end"),  # Qlib ends a current membership on its last day.
         _source=pl.lit(str(file)),
     )
-    return [Table(QLIB, memberships.filter(~pl.col("symbol").str.contains(INDEX)))]
+    return [Table(QLIB, memberships.filter(~pl.col("symbol").str.contains(INDEX)), is_list=True)]

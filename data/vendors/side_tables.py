@@ -1,6 +1,6 @@
 """The tables that come beside bars: members, industries, factors and caps, and the index."""
 
-from datetime import date, timedelta
+from datetime import timedelta
 
 import polars as pl
 
@@ -10,10 +10,19 @@ from resgat.data.schema import KEYS, LEVELS
 from resgat.data.symbols import standard
 
 LABELS = [*LEVELS, "name"]
+CSRC = r"^[A-S]\d\d(\D|$)"
+
+
+def merge_memberships(old: pl.DataFrame | None, new: pl.DataFrame) -> pl.DataFrame:
+    """`new` speaks of its own stocks alone, each from its first start."""
+    if old is None:
+        return new
+    old = old.join(new.group_by("symbol").agg(_begins=pl.col("start").min()), on="symbol", how="left")
+    return _in_one_piece([_until(old, pl.col("_begins")).drop("_begins"), new])
 
 
 def merge_members(old: pl.DataFrame | None, new: pl.DataFrame, through: object = None) -> pl.DataFrame:
-    """`new` speaks from its first start. If it is lists that end on `through`, later changes in `old` still stand."""
+    """`new` is the whole list from its first start. If its lists end on `through`, later changes in `old` still stand."""
     if old is None:
         return new
     changes = pl.concat([old["start"], (old["end"] + timedelta(1)).drop_nulls()])
@@ -22,7 +31,11 @@ def merge_members(old: pl.DataFrame | None, new: pl.DataFrame, through: object =
     parts = [_until(old, begins), _until(new, resumes)]
     if resumes:
         parts.append(old.filter(end.is_null() | (end >= resumes)).with_columns(pl.col("start").clip(resumes)))  # type: ignore[arg-type]
-    memberships = pl.concat(parts).sort("symbol", "start")
+    return _in_one_piece(parts)
+
+
+def _in_one_piece(parts: list[pl.DataFrame]) -> pl.DataFrame:
+    memberships, end = pl.concat(parts).sort("symbol", "start"), pl.col("end")
     joined = (pl.col("symbol") == pl.col("symbol").shift()) & (pl.col("start") == end.shift() + timedelta(1))
     membership = (~joined.fill_null(False)).cum_sum().alias("spell")
     merged = memberships.group_by(membership, maintain_order=True).agg(pl.col("symbol", "start").first(), end.last())
@@ -30,10 +43,11 @@ def merge_members(old: pl.DataFrame | None, new: pl.DataFrame, through: object =
 
 
 def _until(memberships: pl.DataFrame, day: object) -> pl.DataFrame:
-    if day is None:
-        return memberships
-    last = pl.lit(day) - timedelta(1)
-    return memberships.filter(pl.col("start") <= last).with_columns(end=pl.min_horizontal("end", last))
+    """Where `day` is empty, a membership stays as it is."""
+    last = (day if isinstance(day, pl.Expr) else pl.lit(day, pl.Date)) - timedelta(1)
+    return memberships.filter((pl.col("start") <= last).fill_null(True)).with_columns(
+        end=pl.min_horizontal("end", last)
+    )
 
 
 def one_index(rows: pl.DataFrame, column: str, wanted: str | None, option: str) -> pl.DataFrame:
@@ -45,30 +59,28 @@ def one_index(rows: pl.DataFrame, column: str, wanted: str | None, option: str) 
     return rows.filter(pl.col(column) == standard(wanted)) if wanted else rows
 
 
-def with_facts(bars: pl.DataFrame, facts: pl.DataFrame) -> pl.DataFrame:
-    """Join a `date, symbol` table, whose values replace the bars' own. A factor holds until the next."""
-    bars = bars.sort("date", maintain_order=True)
-    facts, events = facts.rename({"event_factor": "adj_factor"}, strict=False), "event_factor" in facts.columns
-    names = [name for name in facts.columns if name not in KEYS]
-    by_day = facts.drop("adj_factor", strict=False)
-    joined = bars.join(by_day, on=[*KEYS], how="left", suffix="_new", maintain_order="left")
-    if "adj_factor" in names:
-        # A table of ex-dates says that there was none later. A daily one says nothing past its last row.
-        until = pl.lit(date.max) if events else pl.col("date").max().over("symbol")
-        factors = facts.select(*KEYS, "adj_factor").drop_nulls().with_columns(_until=until).sort("date")
-        joined = joined.join_asof(factors, on="date", by="symbol", suffix="_new", check_sortedness=False)
-        factor = "adj_factor_new" if "adj_factor" in bars.columns else "adj_factor"
-        joined = joined.with_columns(pl.when(pl.col("date") <= pl.col("_until")).then(factor)).drop("_until")
-    replaced = [name for name in names if name in bars.columns]
-    joined = joined.with_columns(pl.coalesce(f"{name}_new", name).alias(name) for name in replaced)
-    return joined.drop(f"{name}_new" for name in replaced)
-
-
 def with_extras(extras: pl.DataFrame | None, new: pl.DataFrame) -> pl.DataFrame:
-    keys = (
-        new.select(*KEYS) if extras is None else extras.join(new.select(*KEYS), on=[*KEYS], how="full", coalesce=True)
-    )
-    return with_facts(keys, new).sort(*KEYS)
+    rows = pl.concat([table for table in (extras, new) if table is not None], how="diagonal")
+    return rows.group_by(*KEYS).agg(pl.all().drop_nulls().last()).sort(*KEYS)
+
+
+def with_levels(labels: pl.DataFrame) -> pl.DataFrame:
+    """Coarser levels that a code implies: Shenwan's six digits, and the CSRC's letter.
+
+    Manufacturing is half of the market, so it keeps its first digit.
+    """
+    if "sector" in labels.columns:
+        return labels
+    if "subindustry" in labels.columns and "industry" not in labels.columns:
+        code = pl.col("subindustry")
+        return labels.with_columns(
+            sector=code.str.extract(r"^(\d\d)\d{4}$"), industry=code.str.extract(r"^(\d{4})\d\d$")
+        )
+    if "industry" in labels.columns and labels["industry"].str.contains(CSRC).any():
+        return labels.with_columns(
+            sector=pl.when(pl.col("industry").str.contains(CSRC)).then(pl.col("industry").str.extract(r"^(C\d|.)"))
+        )
+    return labels
 
 
 def changes_only(industries: pl.DataFrame) -> pl.DataFrame:

@@ -39,8 +39,11 @@ def is_announced(header: list[str]) -> bool:
     return bool(names & {*ANNOUNCED_NAMES}) and "open" not in names
 
 
-def read_announced(sheet: Sheet) -> pl.DataFrame:
-    """Statements as `symbol, period, announced` and items. A table with a `date` for a period comes as extras."""
+def read_announced(sheet: Sheet) -> tuple[pl.DataFrame, dict[str, str]]:
+    """Statements as `symbol, period, announced` and items. A table with a `date` for a period comes as extras.
+
+    Also returns our name for each column, empty for one that is dropped.
+    """
     names, units = zip(*map(_name_and_unit, sheet.header), strict=True)
     period = next((name for name in PERIOD_NAMES if name in names), None)
     ours = ["period" if name == period else ALIASES.get(name, name) for name in names]
@@ -56,11 +59,12 @@ def read_announced(sheet: Sheet) -> pl.DataFrame:
         pl.col("symbol").replace(spelt),
         *(pl.col(name) * unit for name, unit in zip(ours, units, strict=True) if unit and name in rows.columns),
     )
+    header = {cell: name if name in rows.columns else "" for cell, name in zip(sheet.header, ours, strict=True)}
     if period is None:
-        return check_extras(rows, sheet.source)
+        return check_extras(rows, sheet.source), header
     # Of a planned and an actual date, the later one cannot be too early.
     rows = _as_first_announced(rows.select(pl.exclude(dates), announced=pl.max_horizontal(dates)), sheet.source)
-    return check_fundamentals(_with_our_items(rows), sheet.source)
+    return check_fundamentals(_with_our_items(rows), sheet.source), header
 
 
 def merge_statements(old: pl.DataFrame | None, new: list[pl.DataFrame]) -> pl.DataFrame:

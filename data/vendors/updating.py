@@ -1,67 +1,317 @@
-"""Apply an import's bars, halts, factors and caps to the stored bars."""
+"""Apply an import's bars, halts, factors and caps to the latest part of the stored bars."""
 
-from functools import reduce
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from datetime import date
+from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from resgat.core.errors import InputError
-from resgat.core.notes import Note
-from resgat.data.schema import KEYS
-from resgat.data.vendors import side_tables as side_tables
-from resgat.data.vendors.layouts import PLAIN
-from resgat.data.vendors.merging import IMPLIED_STEP, merge_bars, split_at
-from resgat.data.vendors.prices import as_traded, by_stock
+from resgat.core.threads import in_threads
+from resgat.data.doubts import ACCEPTABLE, DOUBT_COLUMNS, HELD, IS_NAMED, NAMED, doubts_of, no_doubts, problems
+from resgat.data.ex_dates import EVIDENCE, LOT_ROWS, MARKET_STOCKS, UNLIMITED_BARS, Context
+from resgat.data.io.tables import distinct
+from resgat.data.schema import BAR_COLUMNS, KEYS
+from resgat.data.vendors.files import Options
+from resgat.data.vendors.merging import Lot, Terms, weighed
+from resgat.data.vendors.prices import Sorted
 
-FACTORS = ["adj_factor", "event_factor"]
+LEAD_IN = UNLIMITED_BARS + 1
+WEIGHED_AGAIN = [*HELD, "displaces"]
+NO_ROWS = pl.DataFrame(schema=KEYS)
 
 
-def with_stored(
-    old: pl.DataFrame | None,
-    new: pl.DataFrame | None,
+@dataclass(frozen=True)
+class History:
+    """What importing keeps of the bars. Tables are by date and symbol."""
+
+    bars: pl.DataFrame = field(default_factory=NO_ROWS.clone)
+    """Those from some day on, with their EVIDENCE."""
+    earlier: Callable[[list[str] | None], pl.DataFrame] | None = None
+    """Fetches some stocks' bars from before that day, or all for None, if there are any."""
+    doubts: pl.DataFrame = field(default_factory=no_doubts)
+    waiting: pl.DataFrame = field(default_factory=NO_ROWS.clone)
+    """Rows that have no bar: halts, factors and caps, and the EVIDENCE of rows that are held back."""
+    stocks: dict[str, int] = field(default_factory=dict)
+    """Each stock, and on how many of its bars nothing would have shown an ex-date."""
+    days: np.ndarray = field(default_factory=lambda: np.zeros(0, "datetime64[D]"))
+    count: int = 0
+
+
+class Counts(NamedTuple):
+    added: int = 0
+    replaced: int = 0
+    removed: int = 0
+
+
+def updated(
+    history: History,
+    parts: list[Sorted],
     facts: list[pl.DataFrame],
-    halts: list[pl.DataFrame],
-    notes: list[Note],
-) -> pl.DataFrame | None:
-    """`halts` are the days on which the new files say that a stock did not trade."""
-    if old is not None and (new is not None or facts):
-        old = _with_own_factor(old)
-    if old is not None and (halts := [rows for rows in halts if rows.height]):
-        earlier, later = split_at(old, *halts)
-        old = pl.concat([earlier, later.join(pl.concat(halts), on=[*KEYS], how="anti", maintain_order="left")])
-    if old is not None and facts:
-        old = _with_facts(old, facts, notes)
-    bars = new if old is None else old if new is None else merge_bars(old, new)
-    for table in facts:
-        if bars is None or (
-            table.join(split_at(bars, table)[1], on=[*KEYS], how="semi").is_empty()
-            and "event_factor" not in table.columns
-        ):
-            names = ", ".join(name for name in table.columns if name not in KEYS)
-            raise InputError(f"The table of {names} matches no bar. Import it together with its bars, or after them.")
-    return bars
+    events: pl.DataFrame | None,
+    since: date,
+    options: Options,
+) -> tuple[History, Counts, pl.DataFrame]:
+    """The new history, what changed in its bars, and this import's doubts. It empties `parts`, to free their memory."""
+    new = [part.bars for part in parts if part.bars.height]
+    faults, halts = [rows for part in parts for rows in part.faults], _joined(part.halts for part in parts)
+    parts.clear()
+    brought = _joined(_runs(rows) for rows in [*new, *faults])
+    history, waived, again = _with_accepted(history, options)
+    new += [again] if again.height else []
+    stored, doubts, waiting = history.bars, history.doubts, history.waiting
 
+    if options.remove:
+        idle = [rows.filter(pl.col("volume").fill_null(0) == 0, _reason="volume").select(*KEYS) for rows in faults]
+        stored = stored.join(_joined([halts, *idle]), on=[*KEYS], how="anti", maintain_order="left")
+    if halts.height:
+        faults.append(halts.join(stored, on=[*KEYS], how="semi").with_columns(_reason=pl.lit("no_trade")))
+        idle = halts.select(*KEYS, _halted=True).join(stored, on=[*KEYS], how="anti")
+        waiting = _upserted(waiting, idle)
+    if doubts.height:  # A row that comes again answers whatever was said of it.
+        sent = _joined(rows.select(*KEYS) for rows in [*new, *faults, halts])
+        outdated = doubts.filter(~IS_NAMED, ~pl.col("reason").is_in(WEIGHED_AGAIN)).join(sent, on=[*KEYS], how="semi")
+        doubts = doubts.join(outdated, on=[*KEYS, "reason"], how="anti")
+    faulty = _joined((doubts_of(rows) for rows in faults), no_doubts())
 
-def _with_facts(old: pl.DataFrame, facts: list[pl.DataFrame], notes: list[Note]) -> pl.DataFrame:
-    """Stocks that new factors do not cover, or that are adjusted already, keep their own."""
-    earlier, later = split_at(old, *facts)
-    others = [rows.drop(FACTORS, strict=False) for rows in facts]
-    revised = pl.concat([earlier, reduce(side_tables.with_facts, others, later)], how="diagonal")
-    if not any(name in FACTORS for rows in facts for name in rows.columns):
-        return revised
-    adjusted = pl.col("is_adjusted") if "is_adjusted" in old.columns else pl.lit(False)
-    refactored = reduce(side_tables.with_facts, facts, later.drop("adj_factor", strict=False))
-    covered = refactored.filter(pl.col("adj_factor").is_not_null() & ~adjusted)
-    if covered.is_empty():
-        return revised
-    return merge_bars(
-        revised, as_traded(by_stock(covered.with_columns(_source=pl.lit("The stored bars"))), PLAIN, notes)
+    recent = pl.col("date") >= since
+    reopened = doubts.filter(recent, pl.col("reason").is_in([*NAMED, *WEIGHED_AGAIN]))
+    moved = [NO_ROWS if events is None else events.filter(recent), halts, faulty.drop_nulls([*KEYS]), reopened]
+    lot_of = _lots_of(new, [*facts, *moved], history)
+    touched = pl.col("symbol").is_in(list(lot_of))
+    cut = stored["date"].search_sorted(since, "left")
+    lead_in = _lead_in(stored[:cut].filter(touched), [s for s in lot_of if s in history.stocks], history.earlier)
+    old = _joined([lead_in, stored[cut:].filter(touched)])
+    held = _held(doubts, waiting, lead_in, touched)
+
+    days = np.unique(np.concatenate([history.days, *(rows["date"].unique().to_numpy() for rows in new)]))
+    skipped = _joined(
+        table.filter(~IS_NAMED, ~pl.col("reason").is_in(WEIGHED_AGAIN)).select(*KEYS).drop_nulls()
+        for table in (doubts, faulty)
+    )
+    idle = waiting.filter("_halted").select(*KEYS) if "_halted" in waiting.columns else None
+    context = Context(
+        events, idle, skipped.unique(), days if len({*history.stocks, *lot_of}) >= MARKET_STOCKS else None
+    )
+    after_gaps = (
+        _joined(table.select(*KEYS) for table in moved[:3])
+        .sort("date")
+        .join_asof(
+            old.select(*KEYS, bar="date").sort("date"),
+            on="date",
+            by="symbol",
+            strategy="forward",
+            check_sortedness=False,
+        )
+    )
+    marks = _joined(
+        [waived, reopened.select(*KEYS, _accepted=False), after_gaps.select("symbol", date="bar", _accepted=False)]
+    )
+    terms = Terms(context, since, marks.unique([*KEYS], keep="first"), options.remove)
+
+    given = facts
+    if early := [name for name in waiting.columns if name[0] != "_" and name not in KEYS]:
+        facts = [waiting.select(*KEYS, *early).filter(touched), *facts]
+    count = max(lot_of.values(), default=-1) + 1
+    olds, helds, news, knowns = (_by_lot(tables, lot_of, count) for tables in ([old], [held], new, facts))
+    new.clear()
+
+    def work(n: int) -> tuple[pl.DataFrame, list[pl.DataFrame], pl.DataFrame]:
+        lot = Lot(_joined(olds[n]).sort("symbol", "date"), _joined(helds[n]), news[n], knowns[n])
+        news[n] = []
+        if not (lot.stored.height or lot.held.height or lot.new):
+            return NO_ROWS, [], NO_ROWS
+        bars, found = weighed(lot, terms)
+        return bars.filter(recent) if lot.stored.height else bars, found, _untold(bars)
+
+    results = in_threads(work, range(count))
+    weighed_rows, found = (
+        [rows for rows, *_ in results if rows.height],
+        [rows for _, each, _ in results for rows in each if rows.height],
+    )
+    untold = _joined(
+        [_untold(old.sort("symbol", "date")).with_columns(-pl.col("untold")), *(each for *_, each in results)]
+    )
+    del results
+    changed = pl.concat([pl.Series(dtype=pl.Boolean), *(rows["_changed"] for rows in weighed_rows)])
+    weighed_rows.append(stored[cut:].filter(~touched).sort("symbol", "date"))
+    bars = _joined([stored[:cut], _by_date(weighed_rows)])
+    counts = Counts(changed.null_count(), int(changed.sum()), history.bars.height + changed.null_count() - bars.height)
+
+    raised = _joined([faulty, *(doubts_of(rows.drop("adj_factor", strict=False)) for rows in found)]).filter(
+        recent.fill_null(True)
+    )
+    doubts = _joined([doubts.join(reopened, on=[*KEYS, "reason"], how="anti"), raised])
+    if doubts.height:
+        beside = doubts.join(bars.select(*KEYS, bar=True), on=[*KEYS], how="left", maintain_order="left")["bar"]
+        doubts = doubts.with_columns(stored=pl.when(recent).then(beside.is_not_null()).otherwise("stored"))
+    doubts = doubts.unique(maintain_order=True).sort(*KEYS, "reason", maintain_order=True)
+    _refuse_if_mostly_doubtful(raised, brought, options)
+
+    kept = [
+        rows.filter(pl.col("_reason").is_in(WEIGHED_AGAIN)).select(*KEYS, *({*EVIDENCE} & {*rows.columns}))
+        for rows in found
+    ]
+    for rows in [*kept, *(table for table in given if "event_factor" not in table.columns)]:
+        waiting = _upserted(waiting, rows.join(bars, on=[*KEYS], how="anti"))
+    if waiting.height:
+        waiting = waiting.join(bars, on=[*KEYS], how="anti").sort(*KEYS)
+    stocks = dict(history.stocks)
+    for symbol, change in untold.rows():
+        stocks[symbol] = stocks.get(symbol, 0) + change
+    known_days = history.days[history.days < np.datetime64(since)]
+    days = np.concatenate([known_days, bars[cut:]["date"].rle().struct.field("value").to_numpy()])
+    total = history.count + counts.added - counts.removed
+    return (
+        History(_finished(bars), history.earlier, doubts, waiting, dict(sorted(stocks.items())), days, total),
+        counts,
+        raised,
     )
 
 
-def _with_own_factor(bars: pl.DataFrame) -> pl.DataFrame:
-    """Stored bars whose ex-dates show only in `pre_close` need a factor before any stock gets one."""
-    if "adj_factor" in bars.columns or "pre_close" not in bars.columns:
-        return bars
-    return bars.with_columns(adj_factor=IMPLIED_STEP.fill_null(1.0)).with_columns(
-        pl.col("adj_factor").cum_prod().over("symbol")
+def _joined(tables: Iterable[pl.DataFrame], empty: pl.DataFrame = NO_ROWS) -> pl.DataFrame:
+    tables = list(tables)
+    if len(filled := [table for table in tables if table.height]) == 1:
+        return filled[0]
+    return pl.concat(
+        [table.with_columns(pl.col("^_source$").cast(pl.String)) for table in filled or [empty, *tables]],
+        how="diagonal",
     )
+
+
+def _upserted(table: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
+    if rows.is_empty():
+        return table
+    return pl.concat([table, rows], how="diagonal").group_by(*KEYS).agg(pl.all().drop_nulls().last())
+
+
+def _runs(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows["symbol"].rle().struct.unnest().select(symbol="value", rows="len")
+
+
+def _with_accepted(history: History, options: Options) -> tuple[History, pl.DataFrame, pl.DataFrame]:
+    """The rows that the user vouches for, and those of them that come in as new."""
+    rows = accepted(history.doubts, options)
+    again = rows.filter(reason="amount")
+    doubts = history.doubts.join(again, on=[*KEYS, "reason"], how="anti")
+    return replace(history, doubts=doubts), rows.select(*KEYS, _accepted=True), _as_bars(again)
+
+
+def accepted(doubts: pl.DataFrame, options: Options) -> pl.DataFrame:
+    found = [doubts.clear()]
+    for symbol, day in options.accepted:
+        rows = doubts.filter(pl.col("reason").is_in(ACCEPTABLE), pl.col("reason") != "follows", symbol=symbol)
+        found.append(rows.filter(date=day) if day else rows)
+        if found[-1].is_empty():
+            place = f"{symbol} on {day}" if day else symbol
+            raise InputError(
+                f"--accept: set_aside.csv has no row of {place} that can be accepted. Import a corrected one."
+            )
+    return pl.concat(found)
+
+
+def _as_bars(doubts: pl.DataFrame) -> pl.DataFrame:
+    rows = doubts.rename({"file": "_source"}).drop(name for name in DOUBT_COLUMNS if name not in (*KEYS, "file"))
+    rows = rows.rename({"adj_factor": "_factor"}, strict=False)
+    return rows.drop(column.name for column in rows if not column.count() and column.name not in (*KEYS, "_source"))
+
+
+def _held(doubts: pl.DataFrame, waiting: pl.DataFrame, lead_in: pl.DataFrame, touched: pl.Expr) -> pl.DataFrame:
+    """Those after each stock's last bar that stays as it is."""
+    rows = doubts.filter(touched, pl.col("reason").is_in(WEIGHED_AGAIN)).unique([*KEYS], keep="last")
+    if rows.is_empty():
+        return NO_ROWS
+    rows = rows.join(lead_in.group_by("symbol").agg(_last=pl.col("date").max()), on="symbol", how="left")
+    rows = _as_bars(rows.filter((pl.col("date") > pl.col("_last")).fill_null(True)).drop("_last"))
+    return rows.join(waiting.select(*KEYS, *({*EVIDENCE} & {*waiting.columns})), on=[*KEYS], how="left")
+
+
+def _lead_in(
+    bars: pl.DataFrame, symbols: list[str], earlier: Callable[[list[str]], pl.DataFrame] | None
+) -> pl.DataFrame:
+    """Each stock's last few bars before the first day that changes."""
+    counts = dict(bars["symbol"].value_counts().rows())
+    if earlier and (short := [symbol for symbol in symbols if counts.get(symbol, 0) < LEAD_IN]):
+        bars = _joined([earlier(short), bars])
+    rows = bars.select("symbol").with_row_index().group_by("symbol").agg(pl.col("index").tail(LEAD_IN))
+    return bars[rows["index"].explode().sort()] if bars.height else bars
+
+
+def _lots_of(new: list[pl.DataFrame], others: list[pl.DataFrame], history: History) -> dict[str, int]:
+    """Stocks are worked on some at a time, on all cores and within the processor's cache: where they can, as they came."""
+    lots: dict[str, int] = {}
+    size = max(LOT_ROWS * max(len(history.stocks), 1) // max(history.bars.height, 1), 1)
+    for symbols in in_threads(lambda rows: distinct(rows["symbol"]).sort(), [*new, *others]):
+        unseen, first = (
+            [symbol for symbol in symbols.to_list() if symbol not in lots],
+            max(lots.values(), default=-1) + 1,
+        )
+        lots |= {symbol: first + n // size for n, symbol in enumerate(unseen)}
+    return lots
+
+
+def _by_lot(tables: list[pl.DataFrame], lot_of: dict[str, int], count: int) -> list[list[pl.DataFrame]]:
+    lots: list[list[pl.DataFrame]] = [[] for _ in range(count)]
+    for table in filter(len, tables):
+        if len(found := {lot_of[symbol] for symbol in distinct(table["symbol"])}) == 1:
+            lots[found.pop()].append(table)
+            continue
+        table = table.with_columns(_lot=pl.col("symbol").replace_strict(lot_of))
+        for (lot,), rows in table.partition_by("_lot", as_dict=True, include_key=False).items():
+            lots[lot].append(rows)
+    return lots
+
+
+def _untold(bars: pl.DataFrame) -> pl.DataFrame:
+    """`bars` are by stock."""
+    runs, signs = (
+        _runs(bars),
+        [name for name in ("pre_close", "_factor", "_return", "_estimated") if name in bars.columns],
+    )
+    untold = (
+        bars.select(pl.all_horizontal(pl.col("date").is_not_null(), pl.col(signs).is_null())).to_series().to_numpy()
+    )
+    ends = np.append(0, untold.cumsum())[np.append(0, runs["rows"].to_numpy().cumsum()).astype(int)]
+    return runs.select("symbol", untold=np.diff(ends))
+
+
+def _refuse_if_mostly_doubtful(raised: pl.DataFrame, brought: pl.DataFrame, options: Options) -> None:
+    """Then the export is wrong, and what is left of it would be a biased sample."""
+    lost = raised.filter(~IS_NAMED, pl.col("reason") != "no_trade")
+    if options.partial or lost.is_empty() or brought.is_empty():
+        return
+    stocks = lost.group_by("symbol").agg(pl.len(), cut_short=(pl.col("reason") == "follows").any())
+    stocks = brought.group_by("symbol").agg(pl.sum("rows")).join(stocks, on="symbol", how="left", nulls_equal=True)
+    if 2 * stocks.filter(pl.col("cut_short") | (3 * pl.col("len") >= pl.col("rows"))).height > stocks.height:
+        remedy = "Most of the stocks are affected, so nothing is imported. With --partial, the other rows are."
+        raise InputError("\n".join([*problems(lost), remedy]))
+
+
+def _by_date(parts: list[pl.DataFrame]) -> pl.DataFrame:
+    """From parts that are sorted by stock to one table by date and symbol. It empties `parts`."""
+    columns = _joined(part.drop("_changed", "_stock", strict=False) for part in parts).to_dict()
+    if columns["date"].is_empty():
+        return NO_ROWS
+    runs = pl.concat(_runs(part) for part in parts)
+    parts.clear()
+    lengths, ranks = runs["rows"].to_numpy().astype(np.int64), runs["symbol"].arg_sort().to_numpy()
+    starts = np.cumsum(lengths) - lengths
+    by_symbol = np.concatenate([np.arange(starts[run], starts[run] + lengths[run], dtype=np.uint32) for run in ranks])
+    days = columns["date"].to_physical().to_numpy()
+    days = (days - days.min()).astype(np.min_scalar_type(days.max() - days.min()))  # numpy sorts 16 bits by counting.
+    order = pl.Series(by_symbol[np.argsort(days[by_symbol], kind="stable")])
+
+    def reordered(name: str) -> pl.Series:
+        """In pieces, which can take the memory of the columns before. Fresh memory costs more than the copying."""
+        whole = columns.pop(name).rechunk()
+        return pl.concat([whole.gather(order[row : row + LOT_ROWS]) for row in range(0, len(order), LOT_ROWS)])
+
+    return pl.DataFrame(in_threads(reordered, list(columns)))
+
+
+def _finished(bars: pl.DataFrame) -> pl.DataFrame:
+    """Our columns first."""
+    bars = bars.with_columns(pl.col("^is_adjusted$").fill_null(False))
+    return bars.select(*(name for name in BAR_COLUMNS if name in bars.columns), pl.exclude(*BAR_COLUMNS))

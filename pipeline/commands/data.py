@@ -13,8 +13,10 @@ app = typer.Typer()
 
 @app.command("import")
 def import_(
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Vendors' files, or folders of them.")],
     data: Folder,
+    paths: Annotated[
+        list[Path] | None, typer.Argument(metavar="PATH...", help="Vendors' files, or folders of them.")
+    ] = None,
     columns: Annotated[
         list[str] | None, typer.Option("--column", metavar="OURS=THEIRS", help="For example volume=Lots*100.")
     ] = None,
@@ -24,22 +26,38 @@ def import_(
     as_universe: Annotated[
         str | None, typer.Option("--as", metavar="NAME", help="The universe that a list goes into. By default members.")
     ] = None,
+    start: Annotated[str | None, typer.Option(metavar="DATE", help="Leave out earlier rows.")] = None,
+    end: Annotated[str | None, typer.Option(metavar="DATE", help="Leave out later rows.")] = None,
+    prices: Annotated[str | None, typer.Option(help="traded or adjusted, whatever the files look like.")] = None,
+    accept: Annotated[
+        list[str] | None, typer.Option(metavar="SYMBOL[:DATE]", help="Take rows of set_aside.csv as they are.")
+    ] = None,
+    remove: Annotated[bool, typer.Option("--remove", help="Remove the stored rows that the files contradict.")] = False,
+    partial: Annotated[bool, typer.Option("--partial", help="Import the rest even if most is doubtful.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would change, and change nothing.")] = False,
 ) -> None:
-    """Merge vendors' files into a data folder."""
+    """Merge vendors' files into a data folder, and say what changed."""
     from resgat.data.importing import import_files
 
     mapping = {ours.strip(): theirs for ours, _, theirs in (column.partition("=") for column in columns or ())}
     with plain_errors():
-        contents, layouts = import_files(
-            paths,
+        imported = import_files(
+            paths or [],
             data,
             columns=mapping,
             date_order=date_order,
             universe=universe,
             benchmark=benchmark,
             as_universe=as_universe,
+            start=start,
+            end=end,
+            prices=prices,
+            accept=accept or (),
+            remove=remove,
+            partial=partial,
+            dry_run=dry_run,
         )
-    print(f"Read as: {', '.join(layouts)}.", *dict.fromkeys(contents.notes), f"{data}: {contents.summary()}", sep="\n")
+    print(imported)
 
 
 @app.command()

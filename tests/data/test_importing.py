@@ -14,7 +14,6 @@ from polars.testing import assert_frame_equal
 from resgat.data import InputError, import_files, read_bars, read_folder
 from resgat.data.checks import check
 from resgat.data.universes import memberships_of
-from resgat.data.vendors.merging import merge_bars, merge_whole
 from resgat.data.vendors.side_tables import merge_members
 from tests.data import vendor_files as vendors
 from tests.data.vendor_files import PRICES, by_ratio, returns, traded, true_bars, write
@@ -53,31 +52,12 @@ def test_restated_adjustment_leaves_no_jump(tmp_path, layout):
 
 @pytest.mark.parametrize("stored", [2, 4])
 @pytest.mark.parametrize("symbol", [{}, {"symbol": pl.lit("AAPL")}])
-def test_a_split_restates_the_stored_closes(tmp_path, stored, symbol):
+def test_prices_that_a_split_has_restated_leave_the_stored_ones_and_a_return_of_0(tmp_path, stored, symbol):
     def flat(price, days):
         return APPLE[days].select("date", **symbol, **dict.fromkeys(PRICES, price), volume=1e6 / price)
 
     bars = imported(tmp_path, flat(100.0, slice(stored)), flat(50.0, slice(stored - 2, stored + 1)), name="AAPL.csv")
-    assert bars["close"].to_list() == [50] * (stored + 1) and bars["volume"].n_unique() == 1
-
-
-@given(
-    cut=st.integers(1, 60),
-    overlap=st.integers(0, 4),
-    level=st.sampled_from([1, 0.97, 0.5]),
-    base=st.sampled_from([1, 3]),
-    flags=st.tuples(st.booleans(), st.booleans()),
-)
-def test_merging_only_the_last_days_equals_merging_them_all(cut, overlap, level, base, flags):
-    one = traded(TRUE)
-    bars = pl.concat(
-        [one, one.with_columns(symbol=pl.lit("600001.SH")).filter(~pl.int_range(pl.len()).is_between(9, 22))]
-    )
-    bars, days = bars.sort("date", "symbol"), one["date"]
-    old = bars.filter(pl.col("date") < days[cut + overlap]).with_columns(is_adjusted=flags[0])
-    new = bars.filter(pl.col("date") >= days[cut]).sort("symbol", "date").with_columns(is_adjusted=flags[1])
-    new = new.with_columns(pl.col(*PRICES, "pre_close") * level, pl.col("adj_factor") * base)
-    assert_frame_equal(merge_bars(old, new).fill_null(False), merge_whole(old, new).fill_null(False), rel_tol=1e-11)
+    assert bars["close"].to_list() == [100] * stored + [50] and not returns(bars).any()
 
 
 def test_a_day_added_leaves_the_past_to_the_bit_and_casts_no_doubt_on_dividends(tmp_path):
@@ -95,7 +75,7 @@ def test_years_without_an_ex_date_are_noted_once_for_all_the_files(tmp_path, mon
     for n in range(5):
         write(tmp_path / "in" / f"60000{n}.csv", flat)
     (note,) = import_files(tmp_path / "in", tmp_path / "data").contents.notes
-    assert "ex-dates of 5 stocks, such as 600000.SH" in note
+    assert "for years in 5 stocks, such as 600000.SH" in note
 
 
 def twins(bars, count=3):
@@ -148,7 +128,7 @@ def test_one_corrected_bar_restates_no_other(tmp_path):
 def test_a_small_update_does_not_shrink_a_remembered_note(tmp_path):
     bare = TRUE.drop("pre_close", "adj_factor")
     imported(tmp_path, twins(bare[:10]), bare[10:12])
-    assert "ex-dates of 3 stocks" in " ".join(read_folder(tmp_path / "data").notes)
+    assert "32 bars of 3 stocks" in " ".join(read_folder(tmp_path / "data").notes)
 
 
 def test_adjusted_prices_that_do_not_meet_are_refused(tmp_path):
@@ -274,7 +254,6 @@ def test_corrections_reach_only_their_own_days(tmp_path):
     typo = TRUE.with_columns(close=pl.when(pl.int_range(pl.len()) == 9).then("low").otherwise("close"))
     bars = imported(tmp_path / "b", vendors.tushare(typo), vendors.tushare(TRUE[9:10]))
     assert_allclose(returns(bars), returns(traded(TRUE)), atol=1e-12)
-    assert imported(tmp_path / "c", TRUE, TRUE[5:7].with_columns(volume=pl.Series([0.0, 9.0]), amount=0.0)).height == 66
 
 
 def test_downloads_with_different_anchors_are_chained_by_the_previous_close(tmp_path):

@@ -133,9 +133,9 @@ def test_subtracted_dividends_are_refused(tmp_path, table):
 @pytest.mark.parametrize(
     "table",
     [
-        TRUE[24:26].drop("pre_close", "adj_factor"),
+        TRUE[24:26].drop("pre_close", "adj_factor", "float_cap"),
         TRUE[45:]
-        .drop("pre_close", "adj_factor")
+        .drop("pre_close", "adj_factor", "float_cap")
         .with_columns(pl.col(*PRICES, "amount") * pl.when(pl.int_range(pl.len()) > 10).then(0.8).otherwise(1)),
         vendors.tushare(TRUE.with_columns(pre_close=pl.col("close").shift())),
         vendors.tongdaxin(TRUE),
