@@ -1,9 +1,11 @@
 """The nightly job: its time, its agreement with the backtest, and what survives SIGKILL."""
 
+import io
 import random
 import shutil
 import subprocess
 import sys
+import tarfile
 import tempfile
 import time
 from pathlib import Path
@@ -12,10 +14,11 @@ import numpy as np
 import polars as pl
 
 from benchmarks.scale import market
-from benchmarks.timing import BIN, Result, command, duration
+from benchmarks.timing import BIN, Result, command, duration, ratio
 from resgat.pipeline import run, run_nightly
 
 KILLS = 50
+ROOT, RELEASED = Path(__file__).parent.parent, "7f44851"
 SMALL = ['models=["lightgbm"]', "lightgbm.rounds=20", "factors.sets=[]", 'factors.formulas.a="smooth(returns, 5)"']
 SMALL += ['allocators=["optimizer"]', "split.test_start=2016-12-01", "split.retrain_months=2", "nightly.max_missing=1"]
 VICTIM = (
@@ -37,6 +40,31 @@ def nights():
         yield Result(
             f"A night, 600 stocks, {days:,} days of history", duration(times[days]), "", "30 s", times[days] <= 30
         )
+
+
+def account_night():
+    """Whole commands with each release's defaults and 150 holdings, in turns. It needs the repository's history."""
+    first, *dates = np.busday_offset("1985-01-02", [960, *range(992, 1000)]).astype(str)
+    settings = [f"split.test_start={first}", "split.retrain_months=12", "split.window_days=120", "rl.history_days=0"]
+    settings += ["split.history_days=120", "cache=cache"]
+    times = {"ours": [], "released": []}
+    with tempfile.TemporaryDirectory() as scratch:
+        market(600, 1000, folder := Path(scratch), "1985-01-02")
+        source = subprocess.run(["git", "archive", RELEASED], cwd=ROOT, capture_output=True, check=True).stdout
+        with tarfile.open(fileobj=io.BytesIO(source)) as archive:
+            archive.extractall(package := folder / "released/resgat", filter="data")
+        shutil.copy(package / "namespace/__init__.py", package)
+        (folder / "ours").mkdir()
+        held = pl.read_parquet(folder / "data/bars.parquet").filter(pl.col("date").cast(str) == dates[0]).head(150)
+        held.select("symbol", shares=(6e5 / pl.col("close")).cast(int)).write_csv(folder / "held.csv")
+        for day in dates:
+            arguments = ["nightly", "--data", "../data", "--out", "out", "--holdings", "../held.csv", "--cash", "1e7"]
+            arguments += ["--date", day, *(part for setting in settings for part in ("--set", setting))]
+            ours, theirs = [*arguments, "--accept", day], {"PYTHONPATH": str(folder / "released")}
+            times["ours"].append(command([BIN / "resgat", *ours], folder / "ours")[0])
+            times["released"].append(command([BIN / "resgat", *arguments], folder / "released", **theirs)[0])
+    ours, theirs = (float(np.median(each[2:])) for each in times.values())
+    yield ratio("A night with an account, 600 stocks, median of 6", ours, "0.2.0", theirs, 1)
 
 
 def real_nights(data):

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -192,7 +193,9 @@ def _labelled(export: Export, figure: str, currency: str) -> list[tuple[float, R
 
 def _total(export: Export, currency: str) -> float | None:
     """The largest that is given, less any cash in it. Smaller ones are of parts."""
-    totals = [amount for amount, _ in _labelled(export, "value", currency)]
+    totals = []
+    with suppress(InputError):  # A figure such as 5.2万 is too rough to check anything.
+        totals = [amount for amount, _ in _labelled(export, "value", currency)]
     cash = sum(export.number(line, "value") or 0.0 for line in export.cash_rows)
     whole = [line for line in export.totals if len(line.row.cells) >= len(line.header)]
     totals += [value - cash for line in whole if (value := export.number(line, "value")) is not None]

@@ -99,7 +99,7 @@ def order_file(orders: pl.DataFrame, template: Template, account: str, session: 
             "date": session.replace("-", ""),
         }
         # A terminal skips an id that it has seen, so an order that is loaded twice is sent once.
-        key = f"{order['account']} {fields}"
+        key = f"{order['account']} {order['after_sales']} {fields}"
         while key in seen:
             key += "+"
         seen.add(key)

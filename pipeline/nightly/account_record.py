@@ -18,6 +18,7 @@ from resgat.data.brokers.securities import stock_finder
 from resgat.data.panel import Panel
 from resgat.pipeline.nightly.outbox import ROOT, Outbox
 from resgat.pipeline.nightly.outputs import NIGHTS
+from resgat.pipeline.nightly.status import UNNAMED, read_status
 
 ACCOUNTS = "accounts"
 BY_STOCK = ["held", "locked", "close", "target", "order", "limit", "most_bought", "most_sold"]
@@ -66,7 +67,10 @@ class AccountRecord:
         return LastNight(shares, closes, was["most_bought"], was["most_sold"], self.cash, table)
 
 
-def account_names(out: Path) -> set[str]:
+def account_names(out: Path, last: date | None) -> set[str]:
+    """Those that the job has served. Of one that 0.2.0 served, only its `last` night tells."""
+    if last and read_status(out / str(last)).get("account") == UNNAMED:
+        (out / ROOT / ACCOUNTS / UNNAMED).mkdir(parents=True, exist_ok=True)
     return {folder.name for folder in (out / ROOT / ACCOUNTS).glob("*") if folder.is_dir()}
 
 

@@ -32,6 +32,18 @@ def refusals(panel: Panel, nights: range, accepted: int, settings: NightlySettin
     return found
 
 
+def require_bars(panel: Panel, session: date, calendar: Calendar) -> None:
+    last = panel.dates[-1].item()
+    if last < session and session > calendar.last_day:
+        raise NoOrders(
+            "calendar_ended",
+            f"There are no bars for {session}, and the exchange calendar ended on {calendar.last_day}, so it may be a "
+            "holiday or stale data. Upgrade the package exchange-calendars.",
+        )
+    if last < session:
+        raise NoOrders("stale", f"The data ends on {last}, before the session of {session}. Update it.")
+
+
 def require_closed(data: Path, session: date, calendar: Calendar) -> None:
     """Bars that were saved during their session look like any others."""
     files = files_of(data)

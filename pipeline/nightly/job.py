@@ -131,7 +131,9 @@ class _Job:
         panel, last = resumed.panel, resumed.panel.dates[-1].item()
         if last < session and not self.calendar.is_open(session):
             return Night(session, "holiday", f"The exchange was closed on {session}.")
-        self._require_bars(panel, session)
+        guards.require_bars(panel, session, self.calendar)
+        if session not in config.nightly.accept:
+            guards.require_closed(self.data, session, self.calendar)
         # The paper account outlives a change of strategy, but not one of its capital.
         paper = saved if saved and not replay and saved.header.capital == config.trading.capital else None
         record = (
@@ -154,7 +156,9 @@ class _Job:
             flags["adjusted"] = Note("adjusted_orders")
         about = {"portfolio": config.headline_name, "config_hash": self.hashes[0], "replay": replay}
         about["release"] = versions()["resgat"]
-        accounts = account_names(self.out) | ({self.request.name} if self.request else set())
+        accounts = account_names(self.out, saved and saved.header.last) | (
+            {self.request.name} if self.request else set()
+        )
         with stage("Orders"):
             issuer = Issuer(config, panel, self.calendar, accounts, about, flags, refused)
             issue = issuer.issue(advanced, nights, resumed.monitor, record, draft / "nights")
@@ -188,7 +192,7 @@ class _Job:
         latest = self.saved if self.saved and self.saved.header.last == session and not status["replay"] else None
         try:
             panel = Resumed(self.config, self.own, self._if_unchanged(latest), session).panel
-            self._require_bars(panel, session)
+            guards.require_bars(panel, session, self.calendar)
             found = guards.fingerprint(panel, len(panel.dates) - 1, date.fromisoformat(status["next_session"]))
             if status.get("data", found) != found and latest:
                 return self._live(session, latest.before, {"corrected": Note("corrected")})
@@ -207,18 +211,14 @@ class _Job:
 
     def _add_account(self, panel: Panel, status: dict[str, Any], latest: Saved | None) -> None:
         """To a night that is issued. Only the latest has kept its allocator: for any other it is set up again."""
-        assert self.saved and self.session
-        record, draft = self.saved.record(self.saved.symbols), self.outbox.draft
+        session, draft, stocks = panel.dates[-1].item(), self.outbox.draft, len(panel.symbols)
+        record = self.saved.record(self.saved.symbols) if self.saved else Record.opened(stocks, 0.0)
         eve, symbols = (latest.folder / EVE, latest.as_saved(panel)) if latest else (draft / EVE, panel.symbols)
         if not latest:
-            resumed, tonight = (
-                Resumed(self.config, self.own, None, self.session),
-                range(len(panel.dates) - 1, len(panel.dates)),
-            )
-            following = self.calendar.after(self.session)
-            resumed.advance(tonight, (), following, Record.opened(len(symbols), 0.0), draft, eve)
-        issue = Issue.of(self.config, status, record).flagged(self.flags)
-        self._add_tonight(None, issue, panel, eve, symbols)
+            tonight, following = range(len(panel.dates) - 1, len(panel.dates)), self.calendar.after(session)
+            resumed = Resumed(self.config, self.own, None, session)
+            resumed.advance(tonight, (), following, Record.opened(stocks, 0.0), draft, eve)
+        self._add_tonight(None, Issue.of(self.config, status, record).flagged(self.flags), panel, eve, symbols)
 
     def _add_tonight(self, shared: Path | None, issue: Issue, panel: Panel, eve: Path, symbols: list[str]) -> None:
         """`shared` is the draft of the night's own folder, if that is new. An account without a name joins it there."""
@@ -261,19 +261,6 @@ class _Job:
     def _if_unchanged(self, saved: Saved | None) -> Saved | None:
         """The state, if the strategy that wrote it is still ours."""
         return saved if saved and (saved.header.config_hash, saved.header.engine_hash) == self.hashes else None
-
-    def _require_bars(self, panel: Panel, session: date) -> None:
-        last = panel.dates[-1].item()
-        if last < session and session > self.calendar.last_day:
-            raise NoOrders(
-                "calendar_ended",
-                f"There are no bars for {session}, and the exchange calendar ended on {self.calendar.last_day}, so it "
-                "may be a holiday or stale data. Upgrade the package exchange-calendars.",
-            )
-        if last < session:
-            raise NoOrders("stale", f"The data ends on {last}, before the session of {session}. Update it.")
-        if session not in self.config.nightly.accept:
-            guards.require_closed(self.data, session, self.calendar)
 
     def _refusals(self, panel: Panel, nights: range, gone: set[str]) -> dict[int, NoOrders]:
         """Why each missed night gets no orders, if it does not. A reason against tonight's is raised instead."""

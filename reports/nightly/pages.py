@@ -33,7 +33,7 @@ REASONS = {
 }
 LEFT_ALONE = {
     "no_data": message("It has no bars in the data"),
-    "other_market": message("It is of another market or kind"),
+    "other_market": message("Another market or kind"),
     "left_alone": message("You named it"),
 }
 TARGET: Shown = {"target_weight": (message("Target weight"), lambda weight: percent(weight, 2))}
@@ -88,15 +88,14 @@ def _account(status: dict[str, Any]) -> Iterator[Block]:
     account = tr(ACCOUNTS[name]) if name in ACCOUNTS else tr("the account {name}", name=name)
     yield block("lead", tr("{portfolio} at the close of {date}, for {account}", **{**status, "account": account}))
     whole_value = status.get("whole_value", status["value"])
-    first = [(tr("Account value"), whole(whole_value), tr("at the close"))]
-    if whole_value != status["value"]:
-        first.append((tr("Managed"), whole(status["value"]), tr("without what is left alone")))
+    managed = tr("{amount} of it is managed", amount=whole(status["value"]))
+    first = (tr("Account value"), whole(whole_value), tr("at the close") if whole_value == status["value"] else managed)
     amounts = {"cash": tr("Cash"), "sold": tr("To sell"), "bought": tr("To buy")}
     others = [
         (label, whole(status[key]), tr("{share} of what is managed", share=percent(value and status[key] / value)))
         for key, label in amounts.items()
     ]
-    yield cards(first + others)
+    yield cards([first, *others])
     if status["retrained"]:
         yield block("text", tr("The models were retrained tonight."))
 

@@ -211,9 +211,11 @@ def test_only_executions_count_as_fills():
 
 def orders_of(*symbols):
     rows = [
-        (symbol, "=浦发", side, 1e6, 10.3, "a") for symbol, side in zip(symbols, ["sell", "buy", "buy"], strict=True)
+        (symbol, "=浦发", side, 1e6, 10.3, "a", 0) for symbol, side in zip(symbols, ["sell", "buy", "buy"], strict=True)
     ]
-    return pl.DataFrame(rows, ["symbol", "name", "side", "shares", "limit_price", "account"], orient="row")
+    return pl.DataFrame(
+        rows, ["symbol", "name", "side", "shares", "limit_price", "account", "after_sales"], orient="row"
+    )
 
 
 def test_order_files():

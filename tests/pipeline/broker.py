@@ -212,6 +212,7 @@ def work_orders(broker, folder):
         broker.match()
 
     first, later, orders = rows("basket.csv"), rows("basket_after_sales.csv"), rows("orders.csv")
+    assert len({line["sid"] for line in first + later}) == len(orders)
     broker.counts["pieces"] += len(orders) - len({row["symbol"] for row in orders})
     send(zip(first, orders[: len(first)], strict=True))
     send(zip(later, orders[len(first) :], strict=True))

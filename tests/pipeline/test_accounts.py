@@ -41,7 +41,7 @@ def mine(*rows, header="symbol,shares", name="mine.csv"):
 
 
 def table(day, name="orders", account=""):
-    return pl.read_csv(f"out/{day}/{account}/{name}.csv", schema_overrides={"symbol": pl.String})
+    return pl.read_csv(f"out/{day}/{account}/{name}.csv")
 
 
 def status(day, account=""):
@@ -389,6 +389,25 @@ def test_a_changed_code_carries_the_accounts_on(market):
         pl.read_parquet(f"{out}/paper.parquet")["value"][-1] for out in (f"out/{TUESDAY}/a", f"unchanged/{TUESDAY}")
     ]
     assert values[0] == pytest.approx(values[1])
+
+
+def test_a_us_account_with_a_short_and_a_split_in_adjusted_prices(market):
+    tickers = {
+        symbol: f"{chr(65 + n // 26)}{chr(65 + n % 26)}.B"
+        for n, symbol in enumerate(market.bars["symbol"].unique().sort())
+    }
+    bars = market.bars.with_columns(pl.col("symbol").replace(tickers), is_adjusted=True).drop("adj_factor", "pre_close")
+    rewrite(bars), Path("data/members.csv").unlink()
+    changes = {"allocators": ["long_short"], "nightly": {"broker": "ib"}}
+    assert night(FRIDAY, holdings=mine(("AA B", 10.5), ("ab-b", -30), ("USD", 1e5)), **changes).status == "ok"
+    assert dict(table(FRIDAY, "holdings")["symbol", "held"].rows()) == {"AA.B": 10.5, "AB.B": -30}
+    basket = pl.concat([table(FRIDAY, name).cast(pl.String) for name in ("basket", "basket_after_sales")])
+    assert basket["Symbol"].to_list() == table(FRIDAY)["symbol"].str.replace(".", " ", literal=True).to_list()
+    assert table(FRIDAY)["cage_price"].is_null().all() and set(basket["Action"]) == {"BUY", "SELL"}
+    factor = pl.when(symbol="AB.B").then(4).otherwise(1)
+    rewrite(bars.with_columns(pl.col(PRICES) / factor, pl.col("volume") * factor))
+    assert night(MONDAY, holdings=mine(("AA.B", 10.5), ("AB.B", -120), ("USD", 1e5)), **changes).status == "ok"
+    assert pl.read_parquet(f"out/{MONDAY}/account.parquet")["nav"][-1] == pytest.approx(1, abs=0.003)
 
 
 def test_the_command_and_an_accounts_pdf(market):

@@ -65,6 +65,17 @@ def test_its_models_load_and_give_its_scores(model):
     np.testing.assert_allclose(scores[day, stock], rows["score"], atol=1e-5)
 
 
+def test_an_account_joins_its_last_night_and_is_never_given_paper_orders():
+    before = {file.name: file.read_bytes() for file in Path(f"nights/{FRIDAY}").iterdir()}
+    night = run_nightly("resgat.toml", "data", "nights", date=FRIDAY, cash=5e5)
+    assert night.status == "ok" and set(pl.read_csv(night.folder / "orders.csv")["account"]) == {"holdings"}
+    assert (night.folder / "orders.1.csv").read_bytes() == before["orders.csv"]
+    assert set(before.values()) <= {file.read_bytes() for file in night.folder.iterdir()}
+    shutil.rmtree("nights/state/accounts")  # As after a night that 0.2.0 ran with --holdings.
+    for day in (MONDAY, "2016-09-27"):
+        assert run_nightly("resgat.toml", "data", "nights", date=day).status == "no_holdings"
+
+
 def test_the_nights_stay_as_they_were_and_go_on():
     before = {file: file.read_bytes() for file in Path("nights").glob("2*/*")}
     assert run_nightly("resgat.toml", "data", "nights", date=FRIDAY).status == "ok"
