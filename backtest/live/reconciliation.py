@@ -97,8 +97,8 @@ def reconcile(last: LastNight, now: Statement, exchange: Exchange, trades: pl.Da
     is_flow = not least <= difference <= most
     raised, turnover = _raised_by(last.alone, now.alone)
     by_others = least - ALONE_SLACK * turnover <= difference - raised <= most + ALONE_SLACK * turnover
-    if is_flow and not by_others and None not in (now.cash, last.cash):
-        figures = {"cash": f"{now.cash:,.2f}", "expected": f"{(now.cash or 0.0) - difference:,.2f}"}
+    if is_flow and not by_others and last.cash is not None:
+        figures = {"cash": f"{now.cash or 0.0:,.2f}", "expected": f"{(now.cash or 0.0) - difference:,.2f}"}
         doubts.append(Note("cash_unexplained", **figures))
     return Reconciled(doubts, change, float(opening), round(float(difference), 2) + 0.0, float(difference) * is_flow)
 

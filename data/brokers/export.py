@@ -139,7 +139,10 @@ def read_export(
     columns = {name for each in numeric for name in names[each]}
     for line in export.lines:
         _require_whole(line, known - {*names["name"], *names.get("cash", [])}, names)
-    export.lines = [line for line in export.lines if "lot" not in export.text(line, "detail").lower()]
+    # Interactive Brokers repeats a position as its tax lots, and an order as its executions.
+    details = [export.text(line, "detail").lower() for line in export.lines]
+    repeated = "lot|trade|execution" if "order" in details else "lot"
+    export.lines = [line for line, each in zip(export.lines, details, strict=True) if not re.search(repeated, each)]
     texts = [text for line in export.lines + export.cash_rows for name, text in line.cells.items() if name in columns]
     export.decimal = _decimal_mark({*texts, *(text for label, text, _ in export.labelled if label in LABELS)}, path)
     return export

@@ -17,7 +17,7 @@ FEES = ["commission", "duty", "transfer_fee", "other_fees"]
 NEEDS = "needs a header with the columns symbol, side, shares and price, or 证券代码, 操作, 成交数量 and 成交均价."
 SIDE_CODES = {"order_type": {"23": 1, "24": -1}, "entrust_bs": {"1": 1, "2": -1}, "order_business": {"1": 1, "2": -1}}
 SIDE_WORDS = {r"(?i)买|^(buy|bought|bot|b)$": 1, r"(?i)卖|^(sell|sold|sld|s|sshort|short)$": -1}
-NO_TRADE = r"撤|废|红股|红利|股息|配号|入账|入帐|转存|转取|利息|指定|回购|申购|中签"
+NO_TRADE = r"(?<!部)撤|废|红股|红利|股息|配号|入账|入帐|转存|转取|利息|指定|回购|申购|中签"
 PRICE_SLACK = 0.01
 
 

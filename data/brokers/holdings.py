@@ -93,7 +93,7 @@ def _position(export: Export, line: Line, currency: str) -> Position:
     price, value = export.number(line, "price"), export.number(line, "value")
     bought, sold, yesterday, sellable, frozen = map(count, ["bought", "sold", "yesterday", "sellable", "frozen"])
     shares = _shares(export, line, bought, sold, sellable, value / price if price and value is not None else None)
-    if shares > 0 and re.search(r"(?i)short|sell|空|卖", export.text(line, "side").replace("买卖", "")):
+    if shares > 0 and re.fullmatch(r"(?i)[^买]*(short|sell|空|卖)[^买]*", export.text(line, "side")):
         raise line.row.refusal("it is marked as short or sold. Give one day's holdings, with shorts negative.")
     if sellable is None and line.column(export.names["sellable"]):
         sellable = 0.0

@@ -53,6 +53,8 @@ def security_of(export: Export, line: Line, currency: str) -> Security:
     if digits:
         symbol = standard(f"{digits[1]:0>6}.{exchange}") if exchange else standard(digits[1], bare=True)
         return Security(symbol, is_doubtful=len(digits[1]) < 6 and not exchange)
+    if exchange and re.fullmatch(r"[A-Z]{3,}\d{,3}", code):  # A broker's own entry, such as a quota for new issues.
+        return Security(code, is_other=True)
     if not re.fullmatch(r"\d{6}\.[A-Z]{2,3}|[A-Za-z][A-Za-z .-]*", symbol := standard(code)):
         raise line.row.refusal(f"'{code}' is not a symbol. Write it as 600000.SH.")
     if exchange and not symbol.endswith(exchange):

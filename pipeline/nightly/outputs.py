@@ -93,13 +93,12 @@ def folders_of(night: Path) -> list[Path]:
 
 
 def prune(out: Path, keep: int, spared: str) -> None:
-    """A report that is open in a viewer goes on a later night."""
+    """It never fails a night. A report that is open in a viewer goes on a later one."""
     for night in sorted(folder for folder in out.glob(NIGHTS) if (folder / STATUS).exists())[:-keep]:
-        for folder in folders_of(night) if night.name != spared and any(night.rglob("*.pdf")) else []:
-            for name, digest in own_files(folder, FOR_THE_REPORT).items():
-                if digest:
-                    with suppress(PermissionError):
-                        (folder / name).unlink()
+        with suppress(PermissionError, InputError):
+            for folder in folders_of(night) if night.name != spared and any(night.rglob("*.pdf")) else []:
+                for name in (name for name, digest in own_files(folder, FOR_THE_REPORT).items() if digest):
+                    (folder / name).unlink()
 
 
 def exposures(exchange: Exchange, day: int, targets: np.ndarray) -> pl.DataFrame:

@@ -39,6 +39,7 @@ def positions(holdings):
         ("人民币: 余额:9000  可用:5000.5\n---\n证券代码  名称  证券数量\n000001  某 某 某  1200\n", "gbk"),
         ("港币 可用:300\n人民币 可用:5000.5\n代码,股数\n000001,1200\n数据来源\uff1a某券商", "gbk"),
         ("Available cash: 5 000.50\nNon-cash: 777777\nsymbol,shares\n000001,1200\n", "utf-8"),
+        ("代码,股数,操作\n000001,1200,买 卖\n可用: 5000.5 市值: 1.2万\n", "gbk"),
         ("代码,股数\n000001,1200股\n现金,5000.5\n", "utf-16"),
         ("CASH,5000.5\nsymbol,shares,note\nsz000001,\uff11\uff12\uff10\uff10\n", "utf-8"),
         ("代码,股数,股东代码\n'000001,700,A1\n'000001,500,A2\n合计,1200\n可用资金,5000.5,总资产,17000\n", "utf-8"),
@@ -137,6 +138,7 @@ def test_what_is_held_now_counts_and_not_yesterdays_balance():
         ("000001,上海A股", "000001.SH", False, False),
         ("000001,场外基金", "000001", True, False),
         ("200012,深圳B股", "200012", True, False),
+        ("SZRQ88,深圳A股", "SZRQ88", True, False),
         ("833819,股转A", "833819.BJ", False, False),
     ],
 )
@@ -202,7 +204,7 @@ def test_another_layout_takes_a_mapping():
 
 def test_only_executions_count_as_fills():
     header = "证券代码,操作,成交数量,成交均价,成交金额,成交编号,成交类型\n"
-    rows = "600000,买入,300,10.00,3001,1,成交\n600000,买入,200,0,0,2,撤单\n600001,红股入账,50,0,0,3,\n"
+    rows = "600000,买入,300,10.00,3001,1,部撤\n600000,买入,200,0,0,2,撤单\n600001,红股入账,50,0,0,3,\n"
     assert [(fill.shares, round(fill.value, 2)) for fill in read_fills(write(header + rows))] == [(300, 3001)]
     for wrong, message in [(rows * 2, "repeats an execution"), (rows.replace("3001", "300100"), "are not 300,100")]:
         with pytest.raises(InputError, match=message):

@@ -112,6 +112,7 @@ def test_what_does_not_follow_from_last_night_stops_the_orders_until_it_is_accep
             {"shares_unexplained"},
         ),
         ([("CASH", 1e5)], {"cash_unexplained"}),
+        ([(sold, 2000)], {"cash_unexplained"}),
         ([(sold, 2000), ("CASH", 1.5e5)], {"cash_unexplained"}),
     ]:
         result = night(MONDAY, holdings=mine(*rows), accept=FRIDAY)

@@ -140,7 +140,7 @@ def test_the_outcome_is_the_true_positions_or_a_refusal(account):
         seen["refused" if result is None else "read"] += 1
         if result:
             assert result[0] == truth, rows
-            assert result[1] is None or result[1] == pytest.approx(float(CASH), abs=1), rows
+            assert (is_first_night and result[1] is None) or result[1] == pytest.approx(float(CASH), abs=1), rows
 
     check()
     assert min(seen["refused"], seen["read"]) > 0.2 * seen.total(), seen
