@@ -45,13 +45,15 @@ class Packing:
 class Sample(Packing):
     """All the chosen rows or, past MAX_ROWS, fewer days, whose returns overlap anyway, and then fewer stocks."""
 
-    def __init__(self, chosen: np.ndarray, days: range, horizon: int, step: int | None = None) -> None:
-        rows = np.count_nonzero(chosen[days.start : days.stop])
+    def __init__(self, chosen: np.ndarray, days: range, horizon: int, step: int | None = None, room: int = 1) -> None:
+        """`step` takes every so many days. `room` multiplies the limit."""
+        rows = np.count_nonzero(chosen[days.start : days.stop]) / room
         steps = [each for each in range(1, horizon + 1) if not horizon % each]
         step = step or next((each for each in steps if rows <= each * MAX_ROWS), horizon)
         if rows > step * MAX_ROWS:
             chosen = chosen & (np.random.default_rng(0).random(chosen.shape[1]) < step * MAX_ROWS / rows)
         super().__init__(chosen, days[::step])
+        self._chosen, self._room = chosen, room
         self.rows, self.lag = int(self.counts.sum()), horizon // step
         """Rows in all, and sampled days in a holding period."""
         places = np.where(chosen[self.days], chosen[self.days].cumsum(axis=1, dtype=np.int32) - 1, -1)
@@ -59,6 +61,16 @@ class Sample(Packing):
         """For each cell, its stock's place a holding period before; -1 if it had none."""
         self.earlier[self.lag :] = np.take_along_axis(places[: -self.lag], self.stocks[self.lag :], axis=1)
         self.earlier[~self.present] = -1
+
+    def only(self, stocks: np.ndarray) -> "Sample":
+        """The same days, for a panel of just these stocks."""
+        return Sample(self._chosen[:, stocks], self.span, self.lag * self.days.step, self.days.step, self._room)
+
+    def repack(self, values: np.ndarray, part: "Sample", stocks: np.ndarray) -> np.ndarray:
+        """Values of this sample's cells, for those of `part`, which is `only(stocks)`."""
+        by_stock = np.zeros((len(values), self._chosen.shape[1]), values.dtype)
+        np.put_along_axis(by_stock, self.stocks, values, axis=1)
+        return np.take_along_axis(by_stock[:, stocks], part.stocks, axis=1) * part.present
 
     def ranks(self, values: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         """Each day's ranks with mean 0 and variance 1. A missing one is 0, so that the gap itself tells nothing."""
@@ -86,7 +98,7 @@ class Sample(Packing):
 def gram(ranks: np.ndarray) -> np.ndarray:
     """The sums of products of each pair of `[factor, day, place]`."""
     total = np.zeros((len(ranks), len(ranks)))
-    for start in range(0, ranks.shape[1], step := max(10_000 // ranks.shape[2], 1)):
+    for start in range(0, ranks.shape[1] if len(ranks) else 0, step := max(10_000 // ranks.shape[2], 1)):
         part = ranks[:, start : start + step].astype(np.float64).reshape(len(ranks), -1)
         total += part @ part.T
     return total

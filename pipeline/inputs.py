@@ -1,6 +1,7 @@
 """The panel that a config asks for, and what a reader of its results should know about it."""
 
 from dataclasses import replace
+from datetime import date
 
 import numpy as np
 
@@ -45,13 +46,18 @@ def data_hash(config: Config) -> str:
     return key_of(source, draw)
 
 
-def load_panels(config: Config) -> Panels:
-    """Every finding about the data is in the `notes` of the one for trading."""
+def load_panels(config: Config, until: date | None = None) -> Panels:
+    """Every finding about the data is in the `notes` of the one for trading. Bars after `until` are left out."""
     if config.data is None:
         require_memory(config, config.simulation.days, config.simulation.stocks, _count_factors(config))
         data = simulate(config.simulation).data
     else:
-        require_room(config, data := read_folder(config.data))
+        data = read_folder(config.data)
+    if until and (first := data.bars["date"][0]) > until:
+        raise InputError(f"The data begins on {first}, after {until}. Give a later last day.")
+    data = data.until(until) if until else data
+    if config.data:
+        require_room(config, data)
     panel = build_panel(data)
     last = panel.dates[panel.member.any(axis=1)][-1]
     if last < panel.dates[-1]:  # Days without a universe would pass as days without risk.

@@ -12,12 +12,14 @@ from resgat.models.catalogue import ENSEMBLE, MODELS, SKLEARN
 from resgat.pipeline.backtest.stages import replay
 from resgat.pipeline.config.loading import stored_config
 from resgat.pipeline.config.schema import NO_MODEL
+from resgat.pipeline.mining import Mined
 from resgat.pipeline.run_folder import Deferred, Run
 from resgat.pipeline.study import Study
-from resgat.reports.run_format import BACKTEST, STUDY, TABLES
+from resgat.pipeline.sweeping import Sweep
+from resgat.reports.run_format import BACKTEST, MINING, STUDY, SWEEP, TABLES
 from resgat.reports.stored import Stored, StoredRun, kind_of
 
-OTHERS = {STUDY: Study}
+OTHERS = {STUDY: Study, MINING: Mined, SWEEP: Sweep}
 
 
 def open_run(folder: str | os.PathLike) -> Any:

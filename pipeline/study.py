@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
+from threadpoolctl import threadpool_limits
 
 from resgat.core.errors import InputError
 from resgat.data.io.tables import write_for_excel
@@ -59,7 +60,7 @@ def study(
         say(note)
     days, label = _days(panels, config), config.resolved_label
     factors, panel = panel_factors(config.factors, panels.research), known_by(panels, days)
-    with stage("Factors"):
+    with stage("Factors"), threadpool_limits(1, "blas"):
         holding = Holding(label.horizons[0], label.price, label.delay)
         tables = FactorStudy(panel, days, holding, frictions(panel, config)).tables(factors)
     manifest = describe(panels.research, config, panels.trading.notes) | {"kind": STUDY}

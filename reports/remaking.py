@@ -12,15 +12,17 @@ from resgat.reports.backtest import pages
 from resgat.reports.intraday.pages import write_intraday_report
 from resgat.reports.render.language import in_language, tr
 from resgat.reports.render.pdf import typeset
-from resgat.reports.research import study
+from resgat.reports.research import mining, study, sweep
 from resgat.reports.research.comparison import comparison, warnings
-from resgat.reports.run_format import BACKTEST, INTRADAY, STUDY
+from resgat.reports.run_format import BACKTEST, INTRADAY, MINING, STUDY, SWEEP
 from resgat.reports.settings import Language
 from resgat.reports.stored import StoredRun, kind_of
 
 WRITERS: dict[str, Callable[[Path, str | None, Path], object]] = {
     BACKTEST: pages.write_report,
     STUDY: study.write_report,
+    MINING: mining.write_report,
+    SWEEP: sweep.write_report,
     INTRADAY: write_intraday_report,
 }
 

@@ -24,7 +24,7 @@ def no_scores(panel: Panel, config: Config) -> Scored:
 
 def external_scores(panel: Panel, config: Config, path: Path) -> Scored:
     """A file's scores for the members that traded. Unless the config says otherwise, all its days are tested."""
-    given = read_scores(path, panel.symbols)
+    given = read_scores(path, known := [*panel.symbols, *panel.renamed])
     scores = _on_the_panel(panel, given)
     dated = np.flatnonzero(~np.isnan(scores[:-1]).all(axis=1))
     if not len(dated):
@@ -40,7 +40,7 @@ def external_scores(panel: Panel, config: Config, path: Path) -> Scored:
     days = scored_days(panel.dates, panel.first_day, SplitSettings(test_start=start, test_end=end))
 
     notes = []
-    if unknown_symbols := set(given["symbol"]) - set(panel.symbols):
+    if unknown_symbols := set(given["symbol"]) - set(known):
         notes.append(
             Note("scores_unknown_symbols", count=len(unknown_symbols), file=path.name, symbol=min(unknown_symbols))
         )

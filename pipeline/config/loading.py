@@ -2,7 +2,9 @@
 
 import re
 import tomllib
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import reduce
+from itertools import starmap
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, TypeVar
@@ -49,13 +51,24 @@ def load_config(
     """
     for name in own_models:
         expect("A model's name", name, str, "text")
-    preset = source if isinstance(source, str) and source in PRESETS else None
     values, origin = _gather(source, data, overrides)
-    if scores is not None:
-        values["scores"] = scores
+    return _completed(source, values | ({} if scores is None else {"scores": scores}), origin, own_models)
+
+
+def load_variants(source: Source, data: Data, overrides: Sequence[str], changes: Iterable[Mapping]) -> list[Config]:
+    """One config for each of `changes`, which are values by dotted names."""
+    values, origin = _gather(source, data, overrides)
+    values = _with_frames_saved(_anchor(values, Path.cwd()), True)
+    return [
+        _completed(source, reduce(_merge, starmap(_nested, each.items()), values), f"{origin} or --vary")
+        for each in changes
+    ]
+
+
+def _completed(source: Source, values: dict[str, Any], origin: str, own_models: Collection[str] = ()) -> Config:
     if "data" not in values:
-        if preset not in (None, "demo"):
-            raise InputError(f"The preset '{preset}' is for real data. Give --data DIR, or run the preset 'demo'.")
+        if isinstance(source, str) and source in PRESETS and source != "demo":
+            raise InputError(f"The preset '{source}' is for real data. Give --data DIR, or run the preset 'demo'.")
         values = _merge(_read("demo")[0], values)
     values = Config().model_dump(include={"models", "cache"}) | values  # A default is neither validated nor anchored.
     return _validate(Config, _with_frames_saved(_anchor(values, Path.cwd()), True), origin, own_models)
@@ -116,11 +129,19 @@ def _parse_override(override: str) -> dict[str, Any]:
     key, equals, text = override.partition("=")
     if not equals or not key.strip():
         raise InputError(f"--set {override}: write it as KEY=VALUE, such as costs.commission_bp=2.")
+    return _nested(key.strip(), parse_value(text))
+
+
+def parse_value(text: str) -> Any:
+    """As TOML, or else as it stands."""
     try:
-        value = tomllib.loads(f"value = {text}")["value"]
+        return tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
-        value = text
-    for part in reversed(key.strip().split(".")):
+        return text
+
+
+def _nested(dotted: str, value: Any) -> dict[str, Any]:
+    for part in reversed(dotted.split(".")):
         value = {part: value}
     return value
 

@@ -14,6 +14,7 @@ from resgat.core.settings import Settings
 from resgat.data.mandate import UniverseSettings
 from resgat.data.simulation.daily import SimulationSettings
 from resgat.factors.features import FactorSettings
+from resgat.factors.mining.settings import MiningSettings
 from resgat.factors.preprocessing import Drop, Fill, Normalise, Step, Winsorise
 from resgat.models.catalogue import ENSEMBLE, MODELS, SKLEARN, find_model
 from resgat.models.labels import LabelSettings
@@ -75,6 +76,7 @@ class BaseConfig(Settings):
     tuning: TuningSettings = TuningSettings()
     trading: TradingSettings = TradingSettings()
     costs: CostSettings = CostSettings()
+    mining: MiningSettings = MiningSettings()
     report: ReportSettings = ReportSettings()
     nightly: NightlySettings = NightlySettings()
 

@@ -5,15 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from resgat.backtest.selection import choose
 from resgat.core.messages import message
-from resgat.reports.backtest.pairs import gap, gaps_note, gaps_table, side
+from resgat.reports.backtest.pairs import gap, gaps_note, gaps_table
 from resgat.reports.provenance import HASHES
 from resgat.reports.render import charts
 from resgat.reports.render.blocks import Block, block, bullets, chart, figures, heat, table
 from resgat.reports.render.charts import Plot
 from resgat.reports.render.columns import only
 from resgat.reports.render.formats import number, percent, three_places
-from resgat.reports.render.language import listed, tr
+from resgat.reports.render.language import listed, sentences, tr
+from resgat.reports.research.selection import verdict, verdict_note
 from resgat.reports.run_format import result_settings
 from resgat.reports.stored import StoredRun
 
@@ -39,18 +41,14 @@ def comparison(runs: Sequence[StoredRun]) -> Iterator[Block]:
     )
 
     gaps = {(name, first): gap((run, run.headline), (base, base.headline)) for name, run in others}
-    clear = [name for (name, _), found in gaps.items() if side(found.interval)]
     alike = len({(run.about["data_hash"], run.horizon, *_days(run)) for run in runs}) == 1
     found = [
-        tr("The return of {runs} differs from that of {first} beyond chance.", runs=listed(clear), first=first)
-        if clear
-        else tr("No headline's return can be told from that of {first}.", first=first),
         (
             tr("The runs differ in data, days or the horizon of the IC. Paired tests use only the days in common.")
             if not alike
             else ""
         ),
-        tr("Picking the best of several runs on the days that they test flatters it."),
+        *verdict(choose([run.nav() for run in runs]).stored(), lambda n: tr("Run {n}", n=n)),
     ]
     yield bullets(filter(None, found))
     headlines = {name: _figures(run) for name, run in named.items()}
@@ -69,7 +67,7 @@ def comparison(runs: Sequence[StoredRun]) -> Iterator[Block]:
     yield chart(charts.lines(drawn, 1, 1.8), "nav.parquet")
     yield block("heading", tr("Paired tests, on the same days"))
     yield gaps_table(gaps)
-    yield block("note", gaps_note())
+    yield block("note", sentences(gaps_note(), verdict_note()))
     yield from _models(named)
     yield from _inputs(named, settings)
 
