@@ -19,6 +19,7 @@ from resgat.pipeline import run, run_nightly
 
 KILLS = 50
 ROOT, RELEASED = Path(__file__).parent.parent, "7f44851"
+AS_INSTALLED = {"PYTHONDONTWRITEBYTECODE": ""}
 SMALL = ['models=["lightgbm"]', "lightgbm.rounds=20", "factors.sets=[]", 'factors.formulas.a="smooth(returns, 5)"']
 SMALL += ['allocators=["optimizer"]', "split.test_start=2016-12-01", "split.retrain_months=2", "nightly.max_missing=1"]
 VICTIM = (
@@ -60,8 +61,8 @@ def account_night():
         for day in dates:
             arguments = ["nightly", "--data", "../data", "--out", "out", "--holdings", "../held.csv", "--cash", "1e7"]
             arguments += ["--date", day, *(part for setting in settings for part in ("--set", setting))]
-            ours, theirs = [*arguments, "--accept", day], {"PYTHONPATH": str(folder / "released")}
-            times["ours"].append(command([BIN / "resgat", *ours], folder / "ours")[0])
+            ours, theirs = [*arguments, "--accept", day], AS_INSTALLED | {"PYTHONPATH": str(folder / "released")}
+            times["ours"].append(command([BIN / "resgat", *ours], folder / "ours", **AS_INSTALLED)[0])
             times["released"].append(command([BIN / "resgat", *arguments], folder / "released", **theirs)[0])
     ours, theirs = (float(np.median(each[2:])) for each in times.values())
     yield ratio("A night with an account, 600 stocks, median of 6", ours, "0.2.0", theirs, 1)
