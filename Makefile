@@ -12,7 +12,7 @@ export RESGAT_MAKE_FILLS := $(value FILLS)
 export RESGAT_MAKE_ACCOUNT := $(value ACCOUNT)
 unexport DATA CONFIG OUT HOLDINGS DATE FILLS ACCOUNT
 
-.PHONY: backtest nightly quick test setup lint bench docs translations wheel pins
+.PHONY: backtest nightly quick test setup dev lint bench docs translations wheel platforms pins
 
 backtest: setup
 	@$(BIN)/resgat backtest $${RESGAT_MAKE_CONFIG:+"$$RESGAT_MAKE_CONFIG"} $${RESGAT_MAKE_DATA:+--data "$$RESGAT_MAKE_DATA"}
@@ -23,22 +23,27 @@ nightly: setup
 		$${RESGAT_MAKE_FILLS:+--fills "$$RESGAT_MAKE_FILLS"} $${RESGAT_MAKE_ACCOUNT:+--account "$$RESGAT_MAKE_ACCOUNT"} \
 		$${RESGAT_MAKE_DATE:+--date "$$RESGAT_MAKE_DATE"}
 
-quick: setup
+quick: dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m "not slow"
 
-test: setup
+test: dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 setup: .venv/.installed
+dev: .venv/.installed-dev
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "resgat needs Python 3.11 or later: set PYTHON=...")'
 	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	touch $@
+
+.venv/.installed-dev: .venv/.installed
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[baostock,tushare,yfinance,ray,vectorbt,ppo,dev]'
 	touch $@
 
 # mypy and import-linter do not follow the package mapping, so they read a tree of links.
-lint: setup
+lint: dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	@mkdir -p build/types/resgat
@@ -46,11 +51,11 @@ lint: setup
 	$(BIN)/mypy
 	PYTHONPATH=build/types $(BIN)/lint-imports
 
-bench: setup
+bench: dev
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python -m benchmarks $${RESGAT_MAKE_DATA:+--data "$$RESGAT_MAKE_DATA"}
 
-docs: setup
+docs: dev
 	$(BIN)/python -m resgat.pipeline.reference docs/config.md
 
 # Bring the Chinese catalogues up to date with the code. New entries are left empty, to be filled in.
@@ -59,7 +64,7 @@ SOURCES_nightly := core/nightly_notes.py reports/nightly
 SOURCES_research := reports/research
 SOURCES_backtest := reports/*.py reports/backtest reports/intraday reports/render
 translations: $(addprefix translations-,data nightly research backtest)
-translations-%: setup
+translations-%: dev
 	@mkdir -p build
 	$(BIN)/pybabel -q extract --no-location --sort-output -k tr -k message -o build/$*.pot $(SOURCES_$*)
 	$(BIN)/pybabel -q update --no-fuzzy-matching --ignore-obsolete --ignore-pot-creation-date --no-wrap -l zh \
@@ -68,6 +73,9 @@ translations-%: setup
 # Build the wheel, and use it from a new environment outside the checkout.
 wheel: setup
 	.ci/wheel
+
+platforms: dev
+	.ci/platforms
 
 # Pin what is installed. A local label such as +cpu is left out, so that any build of that version will do.
 pins:

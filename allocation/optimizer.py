@@ -1,6 +1,7 @@
 """Each day, the long-only portfolio with the best expected return net of active risk and of what trading costs."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -23,13 +24,13 @@ class OptimizerSettings(AllocatorSettings):
     """The most days of return that a trade is credited with. It is fewer where the account holds for less long."""
     risk_aversion: float = Field(2.0, gt=0)
     """On active variance."""
-    cost_multiple: float = Field(2.5, ge=0)
+    cost_multiple: float = Field(1.5, ge=0)
     """On every cost of a trade. What is bought has to be sold again, and what waits a day may cost less."""
     max_active_weight: float = Field(0.015, gt=0, le=1)
     """Above a stock's weight in the universe."""
     max_outside: float = Field(0.2, ge=0, le=1)
     """The share of the account that may be in stocks outside the benchmark, where `universe.trade` offers any."""
-    max_industry: float = Field(0.02, ge=0)
+    max_industry: float = Field(0.05, ge=0)
     """Active weight in any industry, either way."""
     max_style: float = Field(0.3, ge=0)
     """Active exposure to any style, in standard deviations."""
@@ -50,6 +51,17 @@ class OptimizerState:
     replaced: float = 0.0
     """The recent share of the active positions that is sold in a day."""
     outcomes: dict[str, int] = field(default_factory=lambda: dict.fromkeys(OUTCOMES, 0))
+
+
+class Outlook(NamedTuple):
+    """What is expected of the day's members."""
+
+    signal: np.ndarray
+    """Missing for one without a score."""
+    strength: float
+    """The return of a unit of signal over the horizon."""
+    horizon: float
+    settings: OptimizerSettings
 
 
 class Optimizer(Allocator):
@@ -73,58 +85,77 @@ class Optimizer(Allocator):
         self.state.replaced *= 1 - 1 / TURNOVER_MEMORY_DAYS
 
     def step(self, close: Close, positions: Positions) -> np.ndarray:
-        settings, state, targets = self.settings, self.state, np.zeros(len(close.scores))
         if positions.value <= 0:
-            return targets
-        members, risk = close.members, close.risk
-        ranks = centred_ranks(close.scores[members]) * np.sqrt(12)
-        signal = np.nan_to_num(ranks)
-        curve = state.forecast.expected_returns(members, signal, risk, settings.prior_ic, settings.prior_days)
-        state.forecast.follow(members, signal, risk)
-        horizon = min(settings.horizon, max(1 / max(state.replaced, TOLERANCE), MIN_HOLDING_DAYS))
+            return np.zeros(len(close.scores))
+        return self.rebalance(close, daily_problem(close, self.outlook(close), positions), positions)
 
-        problem = self._problem(close, np.interp(horizon, HORIZONS, curve) * ranks, horizon, positions)
-        stocks, solution = problem.stocks, solve(problem)
-        state.outcomes[_outcome(problem, solution)] += 1
-        weights = round_to_lots(stocks, solution, _lots(close, positions)) if solution.converged else stocks.held
-        targets[members] = np.where(weights > TOLERANCE, weights, 0.0)
+    def outlook(self, close: Close) -> Outlook:
+        """To be asked once at each rebalance: the forecast then follows today's signal."""
+        settings, forecast, signal = self.settings, self.state.forecast, signal_of(close)
+        day = close.members, np.nan_to_num(signal), close.risk
+        curve = forecast.expected_returns(*day, settings.prior_ic, settings.prior_days)
+        forecast.follow(*day)
+        horizon = min(settings.horizon, max(1 / max(self.state.replaced, TOLERANCE), MIN_HOLDING_DAYS))
+        return Outlook(signal, float(np.interp(horizon, HORIZONS, curve)), horizon, settings)
 
-        sold, active = (np.maximum(stocks.held - other, 0.0).sum() for other in (weights, stocks.benchmark))
-        state.replaced += sold / max(active, sold, TOLERANCE) / TURNOVER_MEMORY_DAYS
+    def rebalance(self, close: Close, problem: Problem, positions: Positions) -> np.ndarray:
+        (targets, solution), stocks = best_targets(close, problem, positions), problem.stocks
+        self.state.outcomes[_outcome(problem, solution)] += 1
+        sold, active = (np.maximum(stocks.held - to, 0.0).sum() for to in (targets[close.members], stocks.benchmark))
+        self.state.replaced += sold / max(active, sold, TOLERANCE) / TURNOVER_MEMORY_DAYS
         return targets
 
-    def _problem(self, close: Close, expected: np.ndarray, horizon: float, positions: Positions) -> Problem:
-        """`expected` is missing for a member without a score."""
-        settings, quotes, terms, members, risk = self.settings, close.quotes, close.terms, close.members, close.risk
-        held, benchmark = positions.weights[members], close.benchmark
-        amount = quotes.volume[members] * quotes.close[members]
-        most = terms.volume_share * amount / positions.value if terms.volume_share else np.ones(len(members))
-        most = np.where(close.panel.traded[-1, members], most, 0.0)
-        lowest = np.maximum(held - most, 0.0)
-        ceiling = benchmark + np.where(np.isnan(expected), 0.0, settings.max_active_weight)
-        ceiling = np.where(quotes.buyable[members], ceiling, np.minimum(ceiling, held)) * quotes.member[members]
-        highest = np.maximum(np.minimum(ceiling, held + most), lowest)
 
-        impact = impact_costs(quotes.volatility[members], amount, terms.impact, positions.value)
-        buying = terms.commission + terms.slippage + float(quotes.transfer_fee)
-        multiple = settings.cost_multiple
-        costs = multiple * impact, multiple * buying, multiple * (buying + float(quotes.duty))
-        leaving = positions.weights.copy()
-        leaving[members] = 0.0
-        stuck, sold = leaving[positions.halted & (leaving > 0)].sum(), leaving[~positions.halted & (leaving > 0)].sum()
-        max_exposure = np.full(len(risk.covariance_root), settings.max_industry)
-        max_exposure[: risk.styles.shape[1]] = settings.max_style
-        if (outside := benchmark == 0).any():
-            risk, max_exposure = risk.with_riskless_style(outside), np.append(settings.max_outside, max_exposure)
-        return Problem(
-            stocks=Stocks(np.nan_to_num(expected), held, benchmark, lowest, highest, *costs),
-            risk=risk,
-            risk_aversion=settings.risk_aversion * horizon,
-            budget=1 - stuck,
-            max_exposure=max_exposure,
-            max_sales=max(settings.max_turnover - sold, 0.0),
-            max_tracking_error=settings.max_tracking_error / TRADING_DAYS**0.5,
-        )
+def signal_of(close: Close) -> np.ndarray:
+    """The members' ranks, with unit variance."""
+    return centred_ranks(close.scores[close.members]) * np.sqrt(12)
+
+
+def best_targets(close: Close, problem: Problem, positions: Positions) -> tuple[np.ndarray, Solution]:
+    """By stock and in whole lots; and the solution that they round."""
+    stocks, solution, targets = problem.stocks, solve(problem), np.zeros(len(close.scores))
+    weights = round_to_lots(stocks, solution, _lots(close, positions)) if solution.converged else stocks.held
+    targets[close.members] = np.where(weights > TOLERANCE, weights, 0.0)
+    return targets, solution
+
+
+def trading_costs(close: Close, value: float) -> tuple[np.ndarray, float, float]:
+    """For an account of this value: each member's impact coefficient, and the rates for buying and for selling."""
+    quotes, terms, members = close.quotes, close.terms, close.members
+    amount = quotes.volume[members] * quotes.close[members]
+    buying = terms.commission + terms.slippage + float(quotes.transfer_fee)
+    return impact_costs(quotes.volatility[members], amount, terms.impact, value), buying, buying + float(quotes.duty)
+
+
+def daily_problem(close: Close, outlook: Outlook, positions: Positions) -> Problem:
+    settings, quotes, terms, members, risk = outlook.settings, close.quotes, close.terms, close.members, close.risk
+    held, benchmark = positions.weights[members], close.benchmark
+    amount = quotes.volume[members] * quotes.close[members]
+    most = terms.volume_share * amount / positions.value if terms.volume_share else np.ones(len(members))
+    most = np.where(close.panel.traded[-1, members], most, 0.0)
+    lowest = np.maximum(held - most, 0.0)
+    ceiling = benchmark + np.where(np.isnan(outlook.signal), 0.0, settings.max_active_weight)
+    ceiling = np.where(quotes.buyable[members], ceiling, np.minimum(ceiling, held)) * quotes.member[members]
+    highest = np.maximum(np.minimum(ceiling, held + most), lowest)
+
+    (impact, buying, selling), multiple = trading_costs(close, positions.value), settings.cost_multiple
+    costs = multiple * impact, multiple * buying, multiple * selling
+    leaving = positions.weights.copy()
+    leaving[members] = 0.0
+    stuck, sold = leaving[positions.halted & (leaving > 0)].sum(), leaving[~positions.halted & (leaving > 0)].sum()
+    max_exposure = np.full(len(risk.covariance_root), settings.max_industry)
+    max_exposure[: risk.styles.shape[1]] = settings.max_style
+    if (outside := benchmark == 0).any():
+        risk, max_exposure = risk.with_riskless_style(outside), np.append(settings.max_outside, max_exposure)
+    return Problem(
+        stocks=Stocks(outlook.strength * np.nan_to_num(outlook.signal), held, benchmark, lowest, highest, *costs),
+        risk=risk,
+        risk_aversion=settings.risk_aversion * outlook.horizon,
+        budget=1 - stuck,
+        max_exposure=max_exposure,
+        max_sales=max(settings.max_turnover - sold, 0.0),
+        max_tracking_error=settings.max_tracking_error / TRADING_DAYS**0.5,
+    )
 
 
 def _lots(close: Close, positions: Positions) -> Lots:

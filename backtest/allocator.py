@@ -58,12 +58,11 @@ class Close:
 
     def replay(self, days: int) -> Exchange:
         """The exchange over the last so many days, this one included. Its panel begins a little earlier."""
-        exchange, panel = (
-            self._exchange,
-            self.panel.part(range(max(self.day + 1 - days - WARM_UP_DAYS, 0), self.day + 1)),
+        exchange, part = self._exchange, range(max(self.day + 1 - days - WARM_UP_DAYS, 0), self.day + 1)
+        replay = open_exchange(
+            self.panel.part(part), range(len(part) - days, len(part)), exchange.trading, exchange.costs
         )
-        span = range(len(panel.dates) - days, len(panel.dates))
-        return open_exchange(panel, span, exchange.trading, exchange.costs)._replace(terms=self.terms)
+        return replay._replace(terms=self.terms, risk=exchange.risk.part(part))
 
 
 class AllocatorSettings(Settings):

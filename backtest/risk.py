@@ -4,6 +4,7 @@ Regressing past returns on today's exposures needs no history of the factors the
 new member has a risk estimate at once.
 """
 
+import copy
 from threading import Lock
 from typing import NamedTuple
 
@@ -67,13 +68,19 @@ class RiskModels:
 
     def __init__(self, panel: Panel, write_down_days: int) -> None:
         self.panel, self.write_down_days = panel, write_down_days
-        self.known: dict[int, Risk] = {}
-        self.lock = Lock()
+        self._first, self._lock = 0, Lock()
+        self._known: dict[int, Risk] = {}
+
+    def part(self, days: range) -> "RiskModels":
+        """For `panel.part(days)`. The estimates are shared, and still see the days before it."""
+        part = copy.copy(self)
+        part.panel, part._first = self.panel.until(self._first + days[-1]), self._first + days.start
+        return part
 
     def members(self, day: int) -> np.ndarray:
         """Those that may be held or are in the benchmark. One that has been written down is left out."""
-        present = self.panel.member[day] | (self._sizes(day) > 0)
-        return np.flatnonzero(present & (self.panel.days_missing[day] < self.write_down_days))
+        present = self.panel.member[self._first + day] | (self._sizes(day) > 0)
+        return np.flatnonzero(present & (self.panel.days_missing[self._first + day] < self.write_down_days))
 
     def benchmark(self, day: int) -> np.ndarray:
         """Its weights among those members, as known at the close."""
@@ -81,14 +88,14 @@ class RiskModels:
         return size / (size.sum() or 1.0)
 
     def _sizes(self, day: int) -> np.ndarray:
-        panel = self.panel
+        panel, day = self.panel, self._first + day
         return panel.size[day] * panel.member[day] if panel.known_weights is None else panel.known_weights[day]
 
     def on(self, day: int) -> Risk:
-        with self.lock:
-            if day not in self.known:
-                self.known[day] = estimate_risk(self.panel, day, self.members(day))
-            return self.known[day]
+        with self._lock:
+            if (place := self._first + day) not in self._known:
+                self._known[place] = estimate_risk(self.panel, place, self.members(day))
+            return self._known[place]
 
 
 def style_names(panel: Panel) -> list[str]:

@@ -6,8 +6,10 @@ from statistics import median
 import torch
 
 from benchmarks.timing import Result, ratio
+from resgat.allocation.rl.allocator import VALID_SHARE
 from resgat.allocation.rl.settings import RLSettings
-from resgat.allocation.rl.training import learn, new_policy
+from resgat.allocation.rl.training import fit, learn, new_policy
+from tests.allocation import two_signals
 from tests.allocation.toy import settings_for, share_of_best, toy, trained
 
 GOAL, SEEDS, PATIENCE = 0.9, range(5), 40.0
@@ -44,3 +46,15 @@ def learners():
     ours, theirs = (median(seconds_to_goal(learner, seed) for seed in SEEDS) for learner in (default, "ppo"))
     yield ratio(f"{default}: time to 90%, median seed", ours, "Stable-Baselines3's PPO", theirs, 2)
     torch.set_num_threads(threads)
+
+
+def through_optimizer():
+    """The shipped settings, on a market with a fast and a slow signal."""
+    shares = []
+    for seed in SEEDS:
+        policy = fit(
+            *two_signals.replay_of(seed, range(two_signals.TRAIN_DAYS)).split(VALID_SHARE), RLSettings(), seed
+        )[0]
+        shares.append(two_signals.share_of_best(seed, policy.action) if policy else 0.0)
+    found = ", ".join(f"{share:.0%}" for share in shares)
+    yield Result("rl: share of the best policy's gain over the tuned optimizer", found, "", "80%", min(shares) >= 0.8)

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 PARTIAL = ".partial-"
+Files = dict[str, bytes]
+"""A folder's content, for another process."""
 
 
 @contextmanager
@@ -31,3 +33,13 @@ def atomic_write(target: Path) -> Iterator[Path]:
     with scratch_folder(target.parent) as scratch:
         yield scratch / target.name
         put_in_place(scratch / target.name, target)
+
+
+def pack(folder: Path) -> Files:
+    return {file.relative_to(folder).as_posix(): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
+def unpack(files: Files, folder: Path) -> None:
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)

@@ -1,6 +1,8 @@
 """Every shipped model by name. A new one is a row of MODELS."""
 
+import sys
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from typing import Any, NamedTuple, get_args
 
@@ -11,6 +13,8 @@ from resgat.models.settings import Graph
 
 ENSEMBLE = "ensemble"
 SKLEARN = "sklearn-"
+TREES = "resgat.models.trees"
+TREES_APART = sys.platform == "darwin"
 OWN = "One of your own is given from Python, as predictors=."
 
 
@@ -31,7 +35,20 @@ class Model(NamedTuple):
         return settings.changed(graph=self.graph) if settings and self.graph else settings
 
     def build(self, settings: Settings | None, factors: int, seed: int) -> StoredPredictor:
-        return self.make(import_module(self.module), settings, factors, seed)
+        if TREES_APART and self.module.startswith(TREES):
+            from resgat.models.trees.apart import Apart
+
+            return Apart(partial(self._build_here, settings, factors, seed))
+        return self._build_here(settings, factors, seed)
+
+    def _build_here(self, settings: Settings | None, factors: int, seed: int) -> StoredPredictor:
+        try:
+            module = import_module(self.module)
+        except (OSError, ValueError) as error:  # XGBoost's error is a ValueError.
+            if "libomp" not in str(error):
+                raise
+            raise InputError(f"{self.section} needs OpenMP. Install it with: brew install libomp") from error
+        return self.make(module, settings, factors, seed)
 
 
 def _network(name: str, graph: str | None = None) -> Model:
@@ -45,7 +62,7 @@ def _trees(section: str, name: str) -> Model:
     def make(module: Any, settings: Any, factors: int, seed: int) -> StoredPredictor:
         return getattr(module, name)(settings, seed)
 
-    return Model(section, f"resgat.models.trees.{section}", make)
+    return Model(section, f"{TREES}.{section}", make)
 
 
 LINEAR, REGRESSORS = "resgat.models.linear", "resgat.models.regressors"

@@ -1,31 +1,40 @@
-"""Stack the other models, using only scores that were out of sample and labels that were complete."""
+"""Blend the other models, and shift towards those whose scores have lately earned."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.optimize import nnls
+from scipy.special import softmax
 
 from resgat.core.arrays import centred_ranks
-from resgat.core.state import ScoreRows
+from resgat.core.state import ByStock, ScoreRows
 from resgat.models.settings import EnsembleSettings
+
+HOLDING_DAYS = 20
+MAX_DEVIATIONS = 3
 
 
 @dataclass
 class EnsembleState:
-    gram: np.ndarray
-    moment: np.ndarray
+    lead: np.ndarray
+    """By member: the fading sum of its paper portfolio's returns over the members' mean."""
+    squared_lead: float = 0.0
     days: int = 0
+    held: ByStock = field(default_factory=lambda: np.zeros((0, 0)))
+    """`[member, stock]`: each one's paper portfolio."""
     waiting: ScoreRows = field(default_factory=list)
     """`[member, stock]` for each of the latest days: the ranks whose returns are not yet known."""
 
 
 class Ensemble:
-    """Weights are the non-negative least squares of return ranks on score ranks, summing to 1, shrunk to equal."""
+    """A member is judged by a paper portfolio that holds the better half of its scores for weeks, as an account does.
+
+    Its weight grows as the exponential of its lead over the others, in standard errors.
+    """
 
     def __init__(self, members: int, known_after: int, settings: EnsembleSettings) -> None:
         self.known_after, self.settings = known_after, settings
-        self.state = EnsembleState(1e-6 * np.eye(members), np.zeros(members))
+        self.state = EnsembleState(np.zeros(members))
 
     def advance(self, scores: Sequence[np.ndarray], returns: np.ndarray, days: range) -> tuple[np.ndarray, np.ndarray]:
         """The blended scores of these days, and each day's weights.
@@ -38,23 +47,26 @@ class Ensemble:
             if self.settings.shrinkage < 1:
                 self.state.waiting.append(ranks)
                 if len(self.state.waiting) > self.known_after:
-                    self._learn(self.state.waiting.pop(0), centred_ranks(returns[day - self.known_after]))
+                    self._learn(self.state.waiting.pop(0), returns[day - self.known_after])
             weights[row] = self._weights()
             blended[row] = (weights[row, :, None] * ranks).sum(axis=0)
         return blended, weights
 
-    def _learn(self, x: np.ndarray, y: np.ndarray) -> None:
-        known = ~np.isnan(y + x.sum(axis=0))
-        self.state.gram += x[:, known] @ x[:, known].T
-        self.state.moment += x[:, known] @ y[known]
-        self.state.days += 1
+    def _learn(self, ranks: np.ndarray, returns: np.ndarray) -> None:
+        state, kept = self.state, 0.5 ** (1 / self.settings.half_life_days)
+        better = np.fmax(ranks, 0.0)
+        state.held = state.held + (better - state.held) / HOLDING_DAYS if len(state.held) else better
+        if (known := ~np.isnan(returns + ranks.sum(axis=0))).any():
+            active = returns[known] - returns[known].mean()
+            limit = MAX_DEVIATIONS * active.std()
+            earned = (state.held[:, known] * active.clip(-limit, limit)).mean(axis=1)
+            state.lead = kept * state.lead + earned - earned.mean()
+            state.squared_lead = kept**2 * state.squared_lead + float(earned.var())
+            state.days += 1
 
     def _weights(self) -> np.ndarray:
-        state = self.state
-        weights = np.full(len(state.moment), 1 / len(state.moment))
-        if state.days >= self.settings.min_days:
-            root = np.linalg.cholesky(state.gram)
-            fitted = nnls(root.T, np.linalg.solve(root, state.moment))[0]
-            if fitted.any():
-                weights += (1 - self.settings.shrinkage) * (fitted / fitted.sum() - weights)
-        return weights
+        state, equal = self.state, np.full(len(self.state.lead), 1 / len(self.state.lead))
+        if state.days < self.settings.min_days or not state.squared_lead:
+            return equal
+        error = np.sqrt(state.squared_lead * self.known_after)  # Returns over several days overlap.
+        return equal + (1 - self.settings.shrinkage) * (softmax(state.lead / error) - equal)

@@ -13,11 +13,13 @@ from resgat.factors.preprocessing import Normalise, Regressor, Winsorise, descri
 
 RANK_SCALE = np.sqrt(12)
 """Gives centred ranks unit variance."""
+MIN_GROUP = 3
+"""Smaller industries count as one, or a stock that is alone in its own would always have the label 0."""
 
 
 class LabelSettings(Settings):
     horizons: list[Annotated[int, Field(ge=1, le=250)]] = Field([5, 10, 20, 40], min_length=1)
-    """Holding periods in days, whose labels are averaged. IC is reported on the first."""
+    """Holding periods in days. Networks predict each, other models their mean. IC is reported on the first."""
     price: Literal["fill", "open", "vwap", "close"] = "fill"
     """From which to which returns run. `fill` is the price of `trading.fill`."""
     delay: int = Field(1, ge=0, le=20)
@@ -26,6 +28,8 @@ class LabelSettings(Settings):
     """Of each day's returns. Ranks reward calm stocks, and z-scores, clipped at 3, the mean. `both` averages them."""
     neutralise: list[Regressor] = ["industry", "size"]
     """Train on returns net of these."""
+    size_weight: float = Field(0.8, ge=0, lt=1)
+    """In training, the day's largest stock weighs this much more than 1, and its smallest this much less."""
 
     @model_validator(mode="after")
     def _starts_after_the_score(self) -> "LabelSettings":
@@ -41,7 +45,12 @@ class LabelSettings(Settings):
     @property
     def purge_gap(self) -> int:
         """Days after its score on which a label is complete: training must end this long before a test begins."""
-        return self.delay + max(self.horizons)
+        return self.purge_gaps[-1]
+
+    @property
+    def purge_gaps(self) -> tuple[int, ...]:
+        """The same for each horizon, the shortest first."""
+        return tuple(self.delay + horizon for horizon in sorted(self.horizons))
 
 
 def ic_returns(panel: Panel, settings: LabelSettings) -> np.ndarray:
@@ -50,19 +59,35 @@ def ic_returns(panel: Panel, settings: LabelSettings) -> np.ndarray:
 
 
 def training_labels(panel: Panel, features: Features, settings: LabelSettings) -> np.ndarray:
-    """For each row, the mean over the horizons of the day's standardised returns. Missing masks the loss."""
+    """For each row, the mean over the horizons."""
+    return horizon_labels(panel, features, settings).mean(axis=1)
+
+
+def horizon_labels(panel: Panel, features: Features, settings: LabelSettings) -> np.ndarray:
+    """`[row, horizon]`, the shortest first: each day's standardised returns. Missing masks the loss."""
     returns = np.empty((len(settings.horizons), len(features.day)))
-    for row, horizon in zip(returns, settings.horizons, strict=True):
+    for row, horizon in zip(returns, sorted(settings.horizons), strict=True):
         row[:] = panel.forward_returns(horizon, settings.price, settings.delay)[features.day, features.stock]
-    labels = np.empty(len(features.day), np.float32)
+    labels = np.empty(returns.shape[::-1], np.float32)
     for rows in features.days:
         day, parts = describe_day(features, panel, rows), []
+        group, sizes = np.unique(day.industry, return_inverse=True, return_counts=True)[1:]
+        day = day._replace(industry=np.where(sizes[group] < MIN_GROUP, -1, day.industry))
         if settings.transform != "zscore":
             parts += [centred_ranks(horizon) for horizon in returns[:, rows]]
         if settings.transform != "rank":
             clipped = Winsorise(method="std").across(returns[:, rows].copy(), day)
             parts += list(Normalise().across(clipped, day) / RANK_SCALE)
         values = neutralise(np.array(parts), day, settings.neutralise) if settings.neutralise else np.array(parts)
-        labels[rows] = values.mean(axis=0) * RANK_SCALE
+        labels[rows] = values.reshape(-1, len(returns), values.shape[1]).mean(axis=0).T * RANK_SCALE
     labels[~features.trainable] = np.nan
     return labels
+
+
+def training_weights(panel: Panel, features: Features, settings: LabelSettings) -> np.ndarray:
+    """By row. Small stocks are the easiest to predict, and would otherwise teach what an account can least trade."""
+    weights = np.empty(len(features.day), np.float32)
+    for rows in features.days:
+        ranks = centred_ranks(panel.size[features.day[rows.start], features.stock[rows]])
+        weights[rows] = 1 + 2 * settings.size_weight * ranks
+    return weights

@@ -22,23 +22,25 @@ class _Linear:
         self.weights = np.load(folder / "weights.npy", allow_pickle=False)
 
 
-def _centred_days(samples: Samples) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Each day's labelled rows less their mean. A day at a time needs no copy of the whole table."""
+def _centred_days(samples: Samples, labels: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each day's labelled rows less their mean, times the roots of their weights. It needs no copy of the table."""
     for rows in samples.days:
         known = samples.labelled[rows]
         if known.any():
-            x, y = samples.read(rows)[known].astype(np.float64), samples.y[rows][known].astype(np.float64)
-            yield x - x.mean(axis=0), y - y.mean()
+            x, y, weight = samples.read(rows)[known].astype(float), labels[rows][known], samples.weight[rows][known]
+            x -= (weight @ x) / weight.sum()
+            x *= np.sqrt(weight)[:, None]
+            yield x, np.sqrt(weight) * (y - np.average(y, weights=weight))
 
 
 class Ridge(_Linear):
     def __init__(self, settings: RidgeSettings) -> None:
-        self.penalty = settings.penalty
+        self.settings = settings
 
     def fit(self, train: Samples, valid: Samples) -> None:
-        factors = train.x.shape[1]
-        gram, moment = self.penalty * train.labelled.sum() * np.eye(factors), np.zeros(factors)
-        for x, y in _centred_days(train):
+        factors, first = train.x.shape[1], train.by_horizon.shape[1] // 2 if self.settings.slow else 0
+        gram, moment = self.settings.penalty * train.labelled.sum() * np.eye(factors), np.zeros(factors)
+        for x, y in _centred_days(train, train.by_horizon[:, first:].mean(axis=1)):
             gram += x.T @ x
             moment += y @ x
         scale = np.sqrt(np.diag(gram))  # Factors that were not normalised can differ by many orders of size.
@@ -52,6 +54,7 @@ class Blend(_Linear):
         self.equal = equal
 
     def fit(self, train: Samples, valid: Samples) -> None:
-        daily = [y @ x / (np.linalg.norm(x, axis=0) * np.linalg.norm(y) + 1e-12) for x, y in _centred_days(train)]
+        days = _centred_days(train, train.y)
+        daily = [y @ x / (np.linalg.norm(x, axis=0) * np.linalg.norm(y) + 1e-12) for x, y in days]
         ic = np.mean(daily, axis=0)
         self.weights = np.sign(ic) / len(ic) if self.equal else ic

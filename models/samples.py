@@ -1,7 +1,7 @@
 """What a predictor is given, and what it must do."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol
@@ -27,14 +27,26 @@ class Samples:
 
     x: np.ndarray
     """`[row, factor]`, finite float32."""
-    y: np.ndarray
-    """The label. Where it is missing the row is not to be learnt from, but it still belongs to its day."""
+    by_horizon: np.ndarray
+    """`[row, horizon]`: the labels, the shortest first."""
+    weight: np.ndarray
+    """Of each row in a loss, about 1."""
     day: np.ndarray
     stock: np.ndarray
     features: Features
     """Every row up to the last of these days, for `history`."""
     panel: Panel | None
     """Likewise, for the graphs of the shipped models. A user's has none: its prices would give away the labels."""
+
+    @cached_property
+    def y(self) -> np.ndarray:
+        """The mean label. Where it is missing the row is not to be learnt from, but it still belongs to its day."""
+        return self.by_horizon.mean(axis=1)
+
+    @property
+    def factors(self) -> list[str]:
+        """The names of the columns of `x`."""
+        return list(self.features.names)
 
     @cached_property
     def days(self) -> list[slice]:
@@ -79,12 +91,16 @@ class Samples:
 class TrainingDays:
     """The labelled rows of every `step`-th day, counted back from the last."""
 
-    def __init__(self, samples: Samples, step: int = 1) -> None:
+    def __init__(self, samples: Samples, step: int = 1, max_rows: float = np.inf) -> None:
+        step = max(step, int(np.ceil(samples.labelled.sum() / max_rows)))
         days = [rows for rows in samples.days if samples.labelled[rows].any()]
         last = samples.day[days[-1].start]
         self.samples, self.days = samples, [rows for rows in days if (last - samples.day[rows.start]) % step == 0]
         self.sizes = [int(samples.labelled[rows].sum()) for rows in self.days]
-        self.y = np.concatenate([samples.y[rows][samples.labelled[rows]] for rows in self.days])
+        self.y, self.weight = (
+            np.concatenate([values[rows][samples.labelled[rows]] for rows in self.days])
+            for values in (samples.y, samples.weight)
+        )
 
     def x(self, number: int) -> np.ndarray:
         return self.samples.read(self.days[number])[self.samples.labelled[self.days[number]]]
@@ -110,6 +126,10 @@ class Dataset:
     panel: Panel
     features: Features
     labels: np.ndarray
+    """`[row, horizon]`, or one for each row."""
+    weights: np.ndarray | None = None
+    purge_gaps: tuple[int, ...] = ()
+    """By horizon. One whose labels a fold would not have complete is left out of it."""
     shows_panel: bool = True
 
     def samples(self, days: range, labelled: bool = True) -> Samples:
@@ -117,14 +137,21 @@ class Dataset:
         past = self.features.head(rows.stop)
         labels = self.labels[rows].copy() if labelled else np.full_like(self.labels[rows], np.nan)
         panel = self.panel.until(days.stop - 1) if self.shows_panel else None
-        return Samples(past.values[rows], labels, past.day[rows], past.stock[rows], past, panel)
+        weight = np.ones(len(labels), np.float32) if self.weights is None else self.weights[rows].copy()
+        return Samples(
+            past.values[rows], np.column_stack([labels]), weight, past.day[rows], past.stock[rows], past, panel
+        )
 
     def fit(self, predictor: Predictor, fold: Fold) -> None:
         train = self.samples(fold.train)
         if not train.labelled.any():
             first, last = self.panel.dates[[fold.train[0], fold.train[-1]]]
             raise InputError(f"No member has factors and a label from {first} to {last}. Check the members table.")
-        predictor.fit(train, self.samples(fold.valid))
+        gap = (fold.valid or fold.test).start - fold.train.stop
+        complete = sum(each <= gap for each in self.purge_gaps) if self.purge_gaps else None
+        predictor.fit(
+            *(replace(part, by_horizon=part.by_horizon[:, :complete]) for part in (train, self.samples(fold.valid)))
+        )
 
     def score(self, predictor: Predictor, days: range) -> np.ndarray:
         """Scores as `[day, stock]` over `days`. The predictor is not shown their labels."""

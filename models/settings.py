@@ -9,14 +9,26 @@ from resgat.core.hardware import Device
 from resgat.core.settings import Settings
 
 BINS, ROWS_FOR_BINS = 63, 20_000
-Graph = Literal["all", "industry", "correlation", "edges", "none"]
+Relation = Literal["sector", "industry", "subindustry", "correlation", "learnt"]
+Graph = Literal["relations", "all", "industry", "correlation", "edges", "none"]
 Count = Annotated[int, Field(ge=1)]
 Share = Annotated[float, Field(gt=0, le=1)]
 
 
 class NetworkSettings(Settings):
-    graph: Graph = "all"
-    """Which stocks GAT and ResGAT link. A model named like `resgat-industry` has its own."""
+    graph: Graph = "relations"
+    """Which stocks GAT and ResGAT link. A model named like `resgat-industry` has its own. `all` is the study's."""
+    relations: list[Relation] = Field(["industry", "subindustry", "correlation"], min_length=1)
+    """For the graph `relations`: which groups of stocks listen to one another."""
+    kinds: Count = 2
+    """For `relations`: the learnt kinds of stock, by which each chooses whom to hear."""
+    messages: list[str] = [
+        *("momentum_1", "momentum_5", "momentum_20", "momentum_60", "old_momentum_120", "overnight_20", "intraday_10"),
+        *("turnover_10", "volume_surge_20", "volatility_20", "big_rises_20"),
+        *("earnings_yield", "book_yield", "*_surprise", "report_return", "profit_change_to_cap"),
+    ]
+    """For `relations`: the factors that neighbours pass on, as `message_size` numbers. If none matches, all do."""
+    message_size: Count = 4
     neighbours: Count = 10
     """For `correlation`: how many stocks each one listens to."""
     correlation_days: int = Field(120, ge=5, le=2520)
@@ -30,22 +42,30 @@ class NetworkSettings(Settings):
     """Layer widths of the MLP and of ResGAT's own branch. The last is also the size of a GRU or LSTM."""
     lookback: int = Field(5, ge=1, le=250)
     """Days that a GRU or LSTM reads."""
-    dropout: float = Field(0.2, ge=0, lt=1)
+    dropout: float = Field(0.0, ge=0, lt=1)
     factor_dropout: float = Field(0.1, ge=0, lt=1)
     """The share of the factors hidden from each training batch."""
+    adversarial_noise: float = Field(0.0, ge=0, le=1)
+    """In training, every factor is moved this far in the direction that raises the loss."""
+    regimes: bool = False
+    """Learn to scale each factor by the market's recent trend and volatility."""
+    weight_decay: float = Field(0.5, ge=0)
+    """AdamW's."""
     loss: Literal["mse", "ic"] = "mse"
-    learning_rate: float = Field(0.002, gt=0)
-    batch_days: Count = 4
+    learning_rate: float = Field(0.001, gt=0)
+    batch_days: Count = 2
     """Days in each training step."""
-    epochs: Count = 3
+    epochs: Count = 2
     patience: Count = 2
     """Epochs without a better validation loss before training stops."""
     average_epochs: float = Field(1.0, ge=0)
     """The memory of the exponential average of the weights. 0 uses the latest weights."""
     seeds: Count = 2
     """Networks trained from different seeds, whose scores are averaged."""
-    warm_start: bool = False
+    warm_start: bool = True
     """Begin each fold from the last fold's weights."""
+    warm_epochs: float = Field(0.5, gt=0)
+    """A warm start then trains on this share of the days, drawn with a bias to the latest."""
     device: Device = "auto"
 
 
@@ -60,6 +80,8 @@ class TreeSettings(Settings):
     """Of the factors, offered to each tree."""
     day_step: Count = 3
     """Train on one day in this many. Labels that overlap make the days between nearly redundant."""
+    max_rows: Count = 200_000
+    """The step grows where it would leave more training rows than this."""
     l2: float = Field(100.0, ge=0)
 
 
@@ -80,6 +102,8 @@ class LightGBMSettings(TreeSettings):
 class RidgeSettings(Settings):
     penalty: float = Field(0.05, gt=0)
     """For each training row."""
+    slow: bool = True
+    """Learn only the longer half of `label.horizons`."""
 
 
 class SklearnSettings(Settings):
@@ -94,8 +118,10 @@ class EnsembleSettings(Settings):
     """The models to blend. If fewer than two of them are run, all that are."""
     min_days: Count = 120
     """Models weigh equally until this many days of scores have complete labels."""
-    shrinkage: float = Field(1.0, ge=0, le=1)
-    """The share of equal weights that always remains. Below 1, the rest is stacked on earlier scores."""
+    shrinkage: float = Field(0.3, ge=0, le=1)
+    """The share of equal weights that always remains. The rest shifts towards the members that have lately earned."""
+    half_life_days: int = Field(250, ge=20)
+    """What a member earned this long ago counts half."""
 
 
 class Range(Settings):

@@ -19,4 +19,4 @@ class ReportSettings(Settings):
     study_start: date | None = None
     """The first day of `resgat factors`. Unset: `split.train_start`, or the first day of the membership table."""
     study_end: date | None = None
-    """Its last. Unset: `split.test_end`, or the last day of the data. To choose factors, end it before the test."""
+    """Its last. Unset: the day before the test, or the data's last if that is too short for a test."""

@@ -28,6 +28,7 @@ NOT_RUN = r"^(make|python -m benchmarks|pip|uv) |csi500_to_2019|--data (csi500|s
 SHRUNK = {name: SMALL[name] for name in ("simulation", "split", "network", "lightgbm", "xgboost", "rl")}
 SHRUNK |= {"models": ["resgat", "ridge"], "allocators": ["buffer"], "factors": {"sets": ["alpha101"]}}
 SHRUNK |= {"split": {"test_start": "2017-03-01", "test_end": None, "window_days": 40}, "report": {"explain_days": 0}}
+SHRUNK |= {"mining": {"budget": 100, "horizon": 1}}
 SHRUNK_INTRADAY = {"seeds": 1, "methods": ["ddpg_lstm"], "ablations": [], "fees_bp": [2], "simulation": {"bars": 3000}}
 SHRUNK_INTRADAY |= {"agent": {"steps": 200, "hidden": 8}}
 

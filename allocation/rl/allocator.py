@@ -9,23 +9,30 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import safetensors.numpy
 
+from resgat.allocation.optimizer import Optimizer, OptimizerState
+from resgat.allocation.rl.bounded.actions import SMOOTHING_DAYS, Choice, action_of, smoothed_further
+from resgat.allocation.rl.bounded.replay import Replay
 from resgat.allocation.rl.experience import Experience, experience_of
 from resgat.allocation.rl.settings import RLSettings
 from resgat.backtest.account import Positions
 from resgat.backtest.allocator import Allocator, Close
 from resgat.core.schedule import retraining_number
-from resgat.core.state import RowsByStock, ScoreRows
+from resgat.core.state import ByStock, RowsByStock, ScoreRows
 
 if TYPE_CHECKING:
-    from resgat.allocation.rl.policy import Policy
+    from resgat.allocation.rl.policy import Actor
 
 VALID_SHARE = 0.25
+MIN_REBALANCES = 8
 CURVES, POLICIES = "curves.json", "policies"
 Parameters = dict[str, np.ndarray]
 
 
 @dataclass
 class RLState:
+    optimizer: OptimizerState
+    smoothed: ByStock
+    """Both serve a policy that acts through the optimizer."""
     scores: ScoreRows = field(default_factory=list)
     base: RowsByStock = field(default_factory=list)
     due: list[bool] = field(default_factory=list)
@@ -44,28 +51,36 @@ class Reinforcement(Allocator):
     state: RLState
 
     def __init__(self, settings: RLSettings, stocks: int, seed: int = 0, base: Any = None) -> None:
+        self.optimizer = Optimizer(base, stocks)
         super().__init__(settings, stocks, seed, base)
-        self.policy: Policy | None = None
+        self.policy: Actor | None = None
         self.learnt: dict[str, Parameters] = {}
         """By the day of training: the policies that left the rule."""
         self.curves: list[dict[str, Any]] = []
         self.trains = True
 
     def new_state(self, stocks: int) -> RLState:
-        return RLState()
+        return RLState(self.optimizer.state, np.zeros((len(SMOOTHING_DAYS), stocks)))
 
     @property
     def outcomes(self) -> dict[str, int]:
-        return self.state.outcomes
+        return self.state.outcomes | (self.optimizer.outcomes if self.settings.bounded else {})
 
     def study(self, close: Close) -> None:
-        for rows, row in ((self.state.scores, close.scores), (self.state.base, close.base)):
-            rows.append(np.array(row))
-            del rows[: -self.settings.window_days - 1]
-        self.state.due = [*self.state.due[-self.settings.window_days :], close.is_rebalance]
+        state, days = self.state, self.settings.window_days
+        state.scores, state.due = (
+            [*state.scores[-days:], np.array(close.scores)],
+            [*state.due[-days:], close.is_rebalance],
+        )
+        if self.settings.bounded:
+            state.smoothed = smoothed_further(state.smoothed, close)
+        else:
+            state.base = [*state.base[-days:], np.array(close.base)]
 
     def observe(self, close: Close) -> None:
         self.study(close)
+        if self.settings.bounded:
+            self.optimizer.observe(close)
         self.state.closes += 1
         if self.state.closes == 2:
             self.state.first_fill = close.date.item()
@@ -77,6 +92,26 @@ class Reinforcement(Allocator):
             state.parameters = self._train(close) if self.trains else self.learnt.get(str(today), {})
             state.outcomes["folds"] += 1
             state.outcomes["left_start"] += bool(state.parameters)
+        return self._through_optimizer(close, positions) if settings.bounded else self._free_weights(close, positions)
+
+    def save_learnt(self, folder: Path) -> None:
+        (folder / CURVES).write_text(json.dumps(self.curves), encoding="utf-8")
+        (folder / POLICIES).mkdir()
+        for day, parameters in self.learnt.items():
+            safetensors.numpy.save_file(parameters, folder / POLICIES / f"{day}.safetensors")
+
+    def load_learnt(self, folder: Path) -> None:
+        self.learnt = {file.stem: safetensors.numpy.load_file(file) for file in (folder / POLICIES).iterdir()}
+        self.trains = False
+
+    def _through_optimizer(self, close: Close, positions: Positions) -> np.ndarray:
+        if not self.state.parameters or positions.value <= 0:
+            return self.optimizer.step(close, positions)
+        choice = Choice.at(close, self.optimizer.outlook(close), self.state.smoothed)
+        return self.optimizer.rebalance(close, choice.problem(action_of(self.state.parameters), positions), positions)
+
+    def _free_weights(self, close: Close, positions: Positions) -> np.ndarray:
+        state, settings = self.state, self.settings
         if not state.parameters or not positions.shares.any():  # A policy has only learnt from an invested account.
             return state.base[-1]
         experience = self._experience(close, settings.lookback)
@@ -89,33 +124,25 @@ class Reinforcement(Allocator):
         targets[stocks] = self.policy.act({name: values[stocks] for name, values in seen.items()})
         return targets
 
-    def save_learnt(self, folder: Path) -> None:
-        (folder / CURVES).write_text(json.dumps(self.curves), encoding="utf-8")
-        (folder / POLICIES).mkdir()
-        for day, parameters in self.learnt.items():
-            safetensors.numpy.save_file(parameters, folder / POLICIES / f"{day}.safetensors")
-
-    def load_learnt(self, folder: Path) -> None:
-        self.learnt = {file.stem: safetensors.numpy.load_file(file) for file in (folder / POLICIES).iterdir()}
-        self.trains = False
-
     def _experience(self, close: Close, days: int) -> Experience:
         state = self.state
         scores, base, due = (np.array(rows[-days:]) for rows in (state.scores, state.base, state.due))
         return experience_of(close.replay(len(scores)), scores, base, due, self.settings.features)
 
     def _train(self, close: Close) -> Parameters:
-        if sum(not np.isnan(row).all() for row in self.state.scores[:-1]) < self.settings.min_days:
+        scores = self.state.scores
+        if sum(not np.isnan(row).all() for row in scores[:-1]) < self.settings.min_days:
             return {}
         from resgat.allocation.rl.training import fit
 
-        experience = self._experience(close, len(self.state.scores))
-        today = len(experience.start) - 1
-        border = today - int(VALID_SHARE * today)
-        train, valid = (
-            experience.part(days, np.flatnonzero(experience.exchange.quotes.member[days].any(axis=0)))
-            for days in (slice(0, border + 1), slice(border, today + 1))
-        )
+        past: Replay | Experience
+        if self.settings.bounded:
+            past = Replay.of(close.replay(len(scores)), np.array(scores), self.base)
+            if past.steps < MIN_REBALANCES:
+                return {}
+        else:
+            past = self._experience(close, len(scores))
+        train, valid = past.split(VALID_SHARE)
         policy, curve = fit(train, valid, self.settings, self.seed)
         self.curves += [{"fold": str(close.date)} | checkpoint._asdict() for checkpoint in curve]
         if policy is None:

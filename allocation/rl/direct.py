@@ -6,8 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from resgat.allocation.rl.environment import excess_leverage
 from resgat.allocation.rl.experience import Experience
-from resgat.allocation.rl.policy import MAX_GRADIENT, TINY, Policy, excess_leverage
+from resgat.allocation.rl.policy import MAX_GRADIENT, TINY, Policy
 from resgat.backtest.ledger import at_limits, impact_costs
 from resgat.core.arrays import previous
 

@@ -1,6 +1,7 @@
 """Allocation as a gymnasium environment. Every order goes through the backtest's own ledger."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import gymnasium
 import numpy as np
@@ -8,9 +9,9 @@ import torch
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
+from torch import Tensor
 
 from resgat.allocation.rl.experience import MAX_FEATURE, Experience, Observation
-from resgat.allocation.rl.policy import excess_leverage, limit
 from resgat.allocation.rl.settings import RLSettings
 from resgat.backtest import ledger
 from resgat.backtest.exchange import Quotes, Terms
@@ -19,6 +20,18 @@ from resgat.core.kernels import kernel
 RUINED = 1e-6
 """The share of the capital at which the log of an account's value stops falling."""
 MAX_WEIGHT = 100.0
+Array = TypeVar("Array", np.ndarray, Tensor)
+
+
+def limit(weights: Tensor, settings: RLSettings) -> Tensor:
+    """Apply the switches for shorting and leverage."""
+    weights = weights if settings.shorting else weights.clamp(min=0)
+    return weights / (weights.abs().sum(-1, keepdim=True) / settings.leverage).clamp(min=1)
+
+
+def excess_leverage(weights: Array) -> Array:
+    """How far the L1 norm of the weights, cash included, exceeds 1. It is 0 without shorts or credit."""
+    return abs(weights).sum(-1) + abs(1 - weights.sum(-1)) - 1
 
 
 class Allocation(VectorEnv):
@@ -82,11 +95,11 @@ class Allocation(VectorEnv):
         return self.experience.observe(self.days, weights, self.settings.lookback)
 
 
-class SingleAllocation(gymnasium.Env):
-    """One episode of `Allocation`, for tools that take a plain environment."""
+class Single(gymnasium.Env):
+    """A vector environment of one episode, for tools that take a plain one."""
 
-    def __init__(self, experience: Experience, settings: RLSettings, length: int) -> None:
-        self.batch = Allocation(experience, settings, 1, length)
+    def __init__(self, batch: Any) -> None:
+        self.batch = batch
         self.observation_space, self.action_space = self.batch.single_observation_space, self.batch.single_action_space
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Observation, dict]:
@@ -95,8 +108,23 @@ class SingleAllocation(gymnasium.Env):
         return _first(self.batch.reset(options=options)[0]), {}
 
     def step(self, action: np.ndarray) -> tuple[Observation, float, bool, bool, dict]:
-        observation, reward, _, ended, info = self.batch.step(action[None])
-        return _first(observation), float(reward[0]), False, bool(ended[0]), _first(info)
+        observation, reward, over, ended, info = self.batch.step(action[None])
+        return _first(observation), float(reward[0]), bool(over[0]), bool(ended[0]), _first(info)
+
+
+class SingleAllocation(Single):
+    def __init__(self, experience: Experience, settings: RLSettings, length: int) -> None:
+        super().__init__(Allocation(experience, settings, 1, length))
+
+
+def play(act: Callable[[Observation], np.ndarray], experience: Experience, settings: RLSettings) -> np.ndarray:
+    """The daily rewards of one episode over all the days, without exploration."""
+    environment = Allocation(experience, settings, 1, len(experience.start))
+    observation, rewards = environment.reset(options={"day": 0})[0], []
+    for _ in range(environment.length):
+        observation, reward, *_ = environment.step(act(observation))
+        rewards.append(reward[0])
+    return np.array(rewards)
 
 
 def _first(batch: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -57,6 +57,14 @@ class Experience:
         )
         return Experience(exchange, *by_stock, self.due[days], self.universe[days])  # type: ignore[call-arg]
 
+    def split(self, later_share: float) -> tuple["Experience", "Experience"]:
+        border, member = len(self.start) - 1 - int(later_share * (len(self.start) - 1)), self.exchange.quotes.member
+        earlier, later = slice(border + 1), slice(border, None)
+        return (
+            self.part(earlier, np.flatnonzero(member[earlier].any(axis=0))),
+            self.part(later, np.flatnonzero(member[later].any(axis=0))),
+        )
+
 
 def experience_of(exchange: Exchange, scores: np.ndarray, start: np.ndarray, due: np.ndarray, kind: str) -> Experience:
     """The arrays are over the exchange's days. `kind` names the features."""

@@ -1,20 +1,20 @@
-"""One network shared by all assets, so that it serves any number of them in any order.
+"""A policy over free weights. One network is shared by all assets, so that it serves any number in any order.
 
 For each asset it tilts the starting rule's target, and chooses how far to move towards it from the weight now held.
 Untrained, it tilts nothing and moves nearly all the way.
 """
 
 from collections.abc import Mapping
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from resgat.allocation.rl.environment import Allocation, limit, play
+from resgat.allocation.rl.experience import Experience
 from resgat.allocation.rl.settings import RLSettings
 from resgat.allocation.rl.sparse import SparseCoder
-
-Array = TypeVar("Array", np.ndarray, Tensor)
 
 OPEN_GATE = 2.0
 DUST = 0.05
@@ -23,25 +23,40 @@ TINY = 1e-4
 MAX_GRADIENT = 1.0
 
 
-def limit(weights: Tensor, settings: RLSettings) -> Tensor:
-    """Apply the switches for shorting and leverage."""
-    weights = weights if settings.shorting else weights.clamp(min=0)
-    return weights / (weights.abs().sum(-1, keepdim=True) / settings.leverage).clamp(min=1)
-
-
-def excess_leverage(weights: Array) -> Array:
-    """How far the L1 norm of the weights, cash included, exceeds 1. It is 0 without shorts or credit."""
-    return abs(weights).sum(-1) + abs(1 - weights.sum(-1)) - 1
-
-
 def typical_holding(start: Tensor) -> Tensor:
     return start.square().sum(-1, keepdim=True).clamp(min=1e-4)
 
 
-class Policy(nn.Module):
-    def __init__(self, features: int, settings: RLSettings) -> None:
+class Actor(nn.Module):
+    """What the learners ask of a policy. `forward` gives the mean of a Gaussian over actions, and the state's value."""
+
+    def __init__(self, settings: RLSettings) -> None:
         super().__init__()
         self.settings = settings
+
+    @torch.no_grad()
+    def act(self, observation: Mapping[str, np.ndarray]) -> np.ndarray:
+        return self(tensors(observation))[0].cpu().numpy()
+
+    def deviation(self, observation: Mapping[str, Tensor]) -> Tensor:
+        """The Gaussian's, for each part of the action. One that is not explored has 0."""
+        raise NotImplementedError
+
+    def environment(self, experience: Any, episodes: int) -> Any:
+        raise NotImplementedError
+
+    def gains(self, experience: Any) -> np.ndarray:
+        """Its rewards over the starting rule's, through all the days and without exploration."""
+        raise NotImplementedError
+
+
+def tensors(observation: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
+    return {name: torch.as_tensor(values) for name, values in observation.items()}
+
+
+class Policy(Actor):
+    def __init__(self, features: int, settings: RLSettings) -> None:
+        super().__init__(settings)
         self.coder = (
             SparseCoder(features, settings.sparse_atoms, settings.sparse_penalty)
             if settings.sparse_atoms
@@ -55,12 +70,16 @@ class Policy(nn.Module):
             nn.init.zeros_(parameter)
 
     def forward(self, observation: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
-        """The mean of the Gaussian over the target weights, and the state's value."""
         return self.decide(self.read(observation["features"], observation["scored"]), observation)
 
-    @torch.no_grad()
-    def act(self, observation: Mapping[str, np.ndarray]) -> np.ndarray:
-        return self({name: torch.as_tensor(values) for name, values in observation.items()})[0].cpu().numpy()
+    def deviation(self, observation: Mapping[str, Tensor]) -> Tensor:
+        return self.settings.exploration * typical_holding(observation["start"]) * observation["scored"]
+
+    def environment(self, experience: Experience, episodes: int) -> Allocation:
+        return Allocation(experience, self.settings, episodes, self.settings.rollout_days)
+
+    def gains(self, experience: Experience) -> np.ndarray:
+        return play(self.act, experience, self.settings) - play(lambda seen: seen["start"], experience, self.settings)
 
     def read(self, features: Tensor, scored: Tensor) -> Tensor:
         """What the recent days say about each asset and about all of them. It does not depend on the weights held."""

@@ -8,9 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from resgat.allocation.rl.a3c import REWARD_SCALE
-from resgat.allocation.rl.environment import SingleAllocation
-from resgat.allocation.rl.experience import Experience
-from resgat.allocation.rl.policy import Policy, typical_holding
+from resgat.allocation.rl.environment import Single
+from resgat.allocation.rl.policy import Actor, tensors
 from resgat.core.errors import needing
 
 with needing("ppo", "The learner 'ppo'"):
@@ -19,13 +18,15 @@ with needing("ppo", "The learner 'ppo'"):
     from stable_baselines3.common.policies import MultiInputActorCriticPolicy
     from stable_baselines3.common.vec_env import DummyVecEnv
 
+SAMPLED_STARTS = 16
+
 
 class _Heads(nn.Module):
     """Our policy where Stable-Baselines3 expects its hidden layers."""
 
     latent_dim_pi = latent_dim_vf = 1
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Actor) -> None:
         super().__init__()
         self.policy = policy
 
@@ -40,25 +41,28 @@ class _Heads(nn.Module):
         return self(observation)[1]
 
 
-def train(policy: Policy, experience: Experience, seed: int, after_update: Callable[[float], bool]) -> None:
+def train(policy: Actor, experience: Any, seed: int, after_update: Callable[[float], bool]) -> None:
     settings = policy.settings
-    deviation = settings.exploration * typical_holding(torch.as_tensor(experience.start)).median().item()
+    sample = policy.environment(experience, SAMPLED_STARTS)
+    deviations = policy.deviation(tensors(sample.reset(seed=seed)[0]))
+    deviation = deviations[deviations > 0].median().item()
 
     class Shared(MultiInputActorCriticPolicy):
         def _build(self, lr_schedule: Callable[[float], float]) -> None:
             self.features_extractor = self.pi_features_extractor = self.vf_features_extractor = nn.Identity()  # type: ignore[assignment]
             self.mlp_extractor: Any = _Heads(policy)
             self.action_net, self.value_net = nn.Identity(), nn.Identity()  # type: ignore[assignment]
-            self.log_std = nn.Parameter(torch.full((experience.start.shape[1],), float(np.log(deviation))))
+            self.log_std = nn.Parameter(torch.full(deviations.shape[1:], float(np.log(deviation))))
             self.optimizer = torch.optim.Adam(self.parameters(), lr_schedule(1))
 
     def environment() -> TransformReward:
-        single = SingleAllocation(experience, settings, settings.rollout_days)
+        single = Single(policy.environment(experience, 1))
         return TransformReward(single, lambda reward: REWARD_SCALE * float(reward))
 
-    steps = settings.episodes * settings.rollout_days
+    length = max(sample.length, 2)
+    steps = settings.episodes * length
     options: dict[str, Any] = {
-        "n_steps": settings.rollout_days,
+        "n_steps": length,
         "batch_size": steps,
         "gamma": settings.discount,
         "seed": seed,

@@ -4,16 +4,17 @@ from typing import Literal
 
 from pydantic import Field, model_validator
 
+from resgat.backtest import risk
 from resgat.backtest.allocator import AllocatorSettings
 from resgat.core.hardware import Device
 
 
 class RLSettings(AllocatorSettings):
     start: Literal["optimizer", "buffer", "top", "dropout", "equal"] = "optimizer"
-    """The rule that the policy begins from, and follows until it has shown an improvement."""
+    """The rule that the policy follows until it has shown an improvement. Through `optimizer` it keeps all bounds."""
     learner: Literal["direct", "a3c", "ppo"] = "direct"
     device: Device = "auto"
-    """For `direct`. The other learners step the ledger, which is on the CPU, between any two actions."""
+    """For `direct` on free weights. All else steps the ledger, which is on the CPU, between any two actions."""
     seeds: int = Field(1, ge=1, le=100)
     """Independent runs to report. The portfolio is always the first."""
 
@@ -40,7 +41,7 @@ class RLSettings(AllocatorSettings):
     episodes: int = Field(2, ge=1)
     """Side by side in each update."""
     rollout_days: int = Field(32, ge=2)
-    """The length of an episode."""
+    """The length of an episode on free weights."""
     learning_rate: float = Field(0.01, gt=0)
     exploration: float = Field(1.0, gt=0)
     """For A3C and PPO: the Gaussian's deviation, in units of a typical holding."""
@@ -64,6 +65,11 @@ class RLSettings(AllocatorSettings):
     """The t-statistic by which the best checkpoint must beat the starting rule in validation, to replace it."""
 
     @property
+    def bounded(self) -> bool:
+        """Whether the policy acts through the optimizer, which is long only and fully invested, or on free weights."""
+        return self.start == "optimizer" and not (self.cash or self.shorting or self.leverage > 1)
+
+    @property
     def base(self) -> str:
         return self.start
 
@@ -73,7 +79,7 @@ class RLSettings(AllocatorSettings):
 
     @property
     def memory_days(self) -> int:
-        return self.window_days
+        return self.window_days + (risk.WINDOW if self.bounded else 0)
 
     @property
     def shorts(self) -> bool:

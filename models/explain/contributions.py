@@ -39,16 +39,16 @@ def contributions(predictor: Predictor, day: Samples, rows: np.ndarray) -> np.nd
     It is shown many copies of the day at once, so it must tell days apart by `Samples.days` alone.
     """
     x, means = day.x[rows], day.x.mean(axis=0, dtype=np.float64)
-    keys = day.y[rows], day.day[rows], day.stock[rows]
+    keys = day.by_horizon[rows], day.weight[rows], day.day[rows], day.stock[rows]
     scores = np.asarray(predictor.predict(Samples(x, *keys, day.features, day.panel)), np.float64)
     step, parts = max(BATCH_ROWS // len(x), 1), []
     for first in range(0, len(means), step):
         hidden = np.arange(first, min(first + step, len(means)))
         copies = np.tile(x, (len(hidden), 1, 1))
         copies[np.arange(len(hidden)), :, hidden] = means[hidden, None]
-        y, days, stocks = (np.tile(key, len(hidden)) for key in keys)
+        y, weight, days, stocks = (np.concatenate([key] * len(hidden)) for key in keys)
         without = predictor.predict(
-            _Copies(copies.reshape(len(y), -1), y, days, stocks, day.features, day.panel, hidden, means)
+            _Copies(copies.reshape(len(y), -1), y, weight, days, stocks, day.features, day.panel, hidden, means)
         )
         parts.append(scores - np.reshape(without, (len(hidden), -1)))
     return np.nan_to_num(np.concatenate(parts).T, posinf=0.0, neginf=0.0)
@@ -56,7 +56,7 @@ def contributions(predictor: Predictor, day: Samples, rows: np.ndarray) -> np.nd
 
 def stand_in(samples: Samples, scores: np.ndarray) -> tuple[Ridge, float]:
     """A linear model of these rows' scores, and the share of their variance within days that it explains."""
-    model, fitted = Ridge(STAND_IN), replace(samples, y=scores)
+    model, fitted = Ridge(STAND_IN), replace(samples, by_horizon=scores[:, None], weight=np.ones(len(scores)))
     if not fitted.labelled.any():
         model.weights = np.zeros(samples.x.shape[1])
         return model, np.nan

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from resgat.models.networks.architectures import GAT, Batch, ResGAT
+from resgat.models.networks.architectures import Batch, RelationalResGAT, ResGAT
 from resgat.models.networks.attention_kernels import SLOPE
 from resgat.models.networks.trainer import NetworkPredictor
 from resgat.models.samples import Samples
@@ -20,9 +20,9 @@ MAX_TARGETS = 500
 def scores_by_seed(predictor: NetworkPredictor, samples: Samples) -> tuple[np.ndarray, np.ndarray | None]:
     """`[seed, row]`, whose mean is the score, and the part of it that is ResGAT's shared return."""
     networks: list[Any] = list(predictor.networks)
-    branches = [network.shared_return for network in networks if isinstance(network, ResGAT)]
+    branches = [network.shared_return for network in networks if isinstance(network, ResGAT | RelationalResGAT)]
     calls = _watch(predictor, samples, [*networks, *branches])
-    outputs = np.array([torch.cat([out.flatten() for _, out in seen]).cpu().numpy() for seen in calls], np.float64)
+    outputs = np.array([torch.cat([out.mean(1) for out in seen]).cpu().numpy() for seen in calls], np.float64)
     if predictor.settings.loss == "ic":  # Each seed's scores are standardised before they are averaged.
         for rows in samples.days:
             part = outputs[:, rows]
@@ -32,7 +32,7 @@ def scores_by_seed(predictor: NetworkPredictor, samples: Samples) -> tuple[np.nd
 
 
 def is_linked(predictor: NetworkPredictor) -> bool:
-    return isinstance(predictor.networks[0], GAT) and predictor.networks[0].linked
+    return predictor.networks[0].graph != "none"
 
 
 @torch.no_grad()
@@ -41,16 +41,21 @@ def attention_to_groups(predictor: NetworkPredictor, day: Samples, groups: np.nd
 
     It is the mean over heads and seeds. `groups` numbers the rows' groups from 0.
     """
-    networks: list[Any] = list(predictor.networks)
-    ((batch, _),) = _watch(predictor, day, networks[:1])[0]
-    targets = np.arange(0, len(groups), -(-len(groups) // MAX_TARGETS))
-    linked, weights = _links(batch, targets), 0.0
-    for layer in (network.attention for network in networks):
-        h = layer.lin(batch.x).unflatten(1, (layer.heads, layer.out_features))
-        s, t = (h * layer.att_dst).sum(-1).T, (h * layer.att_src).sum(-1).T
-        logits = nn.functional.leaky_relu(s[:, targets, None] + t[:, None], SLOPE)
-        weights += logits.masked_fill_(~linked, -torch.inf).softmax(-1).mean(0).cpu().numpy() / len(networks)
-    return targets, weights @ np.eye(groups.max() + 1)[groups]
+    batch, targets = predictor.batches(day).of(day.days), np.arange(0, len(groups), -(-len(groups) // MAX_TARGETS))
+    weights = sum(_weights(network, network.weighed(batch), targets).mean(0) for network in predictor.networks)
+    shares = nn.functional.normalize(torch.as_tensor(weights), p=1).cpu().numpy()
+    return targets, shares @ np.eye(groups.max() + 1)[groups]
+
+
+def _weights(network: Any, batch: Batch, targets: np.ndarray) -> torch.Tensor:
+    """`[head or relation, listener, source]`."""
+    layer = network.attention
+    if isinstance(network, RelationalResGAT):
+        return layer.weights(batch.x, batch.groups, torch.as_tensor(targets, device=batch.x.device))
+    h = layer.lin(batch.x).unflatten(1, (layer.heads, layer.out_features))
+    s, t = (h * layer.att_dst).sum(-1).T, (h * layer.att_src).sum(-1).T
+    logits = nn.functional.leaky_relu(s[:, targets, None] + t[:, None], SLOPE)
+    return logits.masked_fill_(~_links(batch, targets), -torch.inf).softmax(-1)
 
 
 def _links(batch: Batch, targets: np.ndarray) -> torch.Tensor:
@@ -63,12 +68,12 @@ def _links(batch: Batch, targets: np.ndarray) -> torch.Tensor:
     return linked[targets]
 
 
-def _watch(predictor: NetworkPredictor, samples: Samples, modules: Sequence[nn.Module]) -> list[list[tuple[Any, Any]]]:
-    """Each module's calls while the samples are scored: its output, and with one day its input too."""
+def _watch(predictor: NetworkPredictor, samples: Samples, modules: Sequence[nn.Module]) -> list[list[torch.Tensor]]:
+    """Each module's outputs while the samples are scored."""
     calls = defaultdict(list)
 
     def record(module: nn.Module, inputs: tuple, output: torch.Tensor) -> None:
-        calls[module].append((inputs[0] if len(samples.days) == 1 else None, output))
+        calls[module].append(output)
 
     with ExitStack() as hooks:
         for module in modules:

@@ -10,16 +10,16 @@ class GRU(Network):
     recurrent = True
     cell: type[nn.GRU | nn.LSTM] = nn.GRU
 
-    def __init__(self, features: int, settings: NetworkSettings) -> None:
-        super().__init__()
+    def __init__(self, features: int, horizons: int, settings: NetworkSettings) -> None:
+        super().__init__(features, settings)
         size = settings.hidden[-1]
         self.embed = nn.Sequential(nn.Linear(features, size), nn.ReLU(), Dropout(settings.dropout))
         self.memory = self.cell(size, size, batch_first=True)
-        self.score = nn.Linear(size, 1)
+        self.score = nn.Linear(size, horizons)
 
-    def forward(self, batch: Batch) -> Tensor:
+    def scores(self, batch: Batch) -> Tensor:
         states, _ = self.memory(self.embed(batch.x))
-        return self.score(states[:, -1]).squeeze(-1)
+        return self.score(states[:, -1])
 
 
 class LSTM(GRU):

@@ -69,9 +69,9 @@ class LightGBM:
         params = self.params | {"num_threads": cores()}
 
         def table(days: TrainingDays, reference: lightgbm.Dataset | None = None) -> lightgbm.Dataset:
-            return _Table(_Rows(days), days.y, reference=reference, params=params)
+            return _Table(_Rows(days), days.y, weight=days.weight, reference=reference, params=params)
 
-        rows = table(TrainingDays(train, self.settings.day_step))
+        rows = table(TrainingDays(train, self.settings.day_step, self.settings.max_rows))
         checks = [table(TrainingDays(valid), rows)] if valid.labelled.any() else []
         stopping: list = [lightgbm.early_stopping(self.settings.patience, verbose=False)] if checks else []
         self.booster = lightgbm.train(params, rows, self.settings.rounds, checks, callbacks=stopping)

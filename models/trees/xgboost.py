@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import xgboost
 
+from resgat.core.errors import InputError
 from resgat.core.hardware import device_for
 from resgat.core.threads import cores
 from resgat.models.samples import BLOCK_ROWS, Samples, TrainingDays
@@ -27,7 +28,8 @@ class _Blocks(xgboost.DataIter):
             return False
         self.first = min(start + self.step, len(sizes))
         x = np.concatenate([self.days.x(n) for n in range(start, self.first)])
-        input_data(data=x, label=self.days.y[sum(sizes[:start]) :][: len(x)])
+        rows = slice(sum(sizes[:start]), sum(sizes[: self.first]))
+        input_data(data=x, label=self.days.y[rows], weight=self.days.weight[rows])
         return True
 
 
@@ -48,10 +50,10 @@ class XGBoost:
         table = partial(xgboost.QuantileDMatrix, max_bin=BINS, nthread=cores())
         # Bin edges from a sample of the rows: finding them on all takes longer than the boosting.
         edges = table(train.take(np.arange(0, len(train.x), max(1, len(train.x) // ROWS_FOR_BINS))))
-        rows = table(_Blocks(TrainingDays(train, self.settings.day_step)), ref=edges)
+        rows = table(_Blocks(TrainingDays(train, self.settings.day_step, self.settings.max_rows)), ref=edges)
         checks = [(table(_Blocks(TrainingDays(valid)), ref=rows), "valid")] if valid.labelled.any() else []
         stopping = [xgboost.callback.EarlyStopping(rounds=self.settings.patience, save_best=True)] if checks else []
-        params = self.params | {"nthread": cores(), "device": device_for(self.settings.device, "xgboost")}
+        params = self.params | {"nthread": cores(), "device": self._device()}
         self.booster = xgboost.train(
             params, rows, self.settings.rounds, evals=checks, callbacks=stopping, verbose_eval=False
         )
@@ -65,3 +67,10 @@ class XGBoost:
 
     def load(self, folder: Path) -> None:
         self.booster = xgboost.Booster(model_file=folder / "trees.ubj")
+
+    def _device(self) -> str:
+        if xgboost.build_info()["USE_CUDA"]:
+            return device_for(self.settings.device, "xgboost")
+        if self.settings.device == "cuda":
+            raise InputError("xgboost.device is 'cuda', but this XGBoost has no GPU code. See docs/scale.md.")
+        return "cpu"

@@ -3,7 +3,6 @@
 The features are put there once, in blocks. A node fetches a block when its first task needs it, and keeps it.
 """
 
-import logging
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,31 +12,21 @@ from typing import Any
 
 import numpy as np
 
-from resgat.core.errors import InputError, needing
+from resgat.core.errors import InputError
+from resgat.core.files import Files, pack, unpack
 from resgat.core.threads import share
 from resgat.factors.stored import loaded
 from resgat.models.samples import Dataset
 from resgat.pipeline.engine.fitting import Task, fit_fold
+from resgat.pipeline.ray_cluster import RETRIES, joined
 
 BLOCK_BYTES = 64 << 20
-RETRIES = 5
-Files = dict[str, bytes]
 
 
 @contextmanager
 def cluster(address: str, dataset: Dataset) -> Iterator[Callable[[Task, Path], None]]:
     """A function that does `fit_fold`'s work on some node. Ray runs it again if its worker dies."""
-    with needing("ray", "The setting cluster"):
-        import ray
-    joined = not ray.is_initialized()
-    if joined:
-        try:
-            ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
-        except (ConnectionError, ValueError) as error:
-            raise InputError(
-                f"cluster: no Ray cluster answers at '{address}' ({error}). Start one, or unset it."
-            ) from None
-    try:
+    with joined(address) as ray:
         features = dataset.features
         step = max(BLOCK_BYTES // features.values[0].nbytes, 1)
         blocks = [ray.put(loaded(features.values[row : row + step])) for row in range(0, len(features.day), step)]
@@ -47,11 +36,12 @@ def cluster(address: str, dataset: Dataset) -> Iterator[Callable[[Task, Path], N
         def fit(task: Task, folder: Path) -> None:
             days = [task.fold.train.start - getattr(task.settings, "lookback", 0), task.fold.test.stop]
             first, last = np.searchsorted(features.day, days) // step
-            files = {f"start/{name}": content for name, content in _pack(task.start).items()} if task.start else {}
+            files = {f"start/{name}": content for name, content in pack(task.start).items()} if task.start else {}
             if (edges := getattr(task.settings, "edges", None)) and edges.is_file():
                 files["edges"] = edges.read_bytes()
             try:
-                _unpack(ray.get(remote.remote(task, files, rest, first * step, *blocks[first : last + 1])), folder)
+                fitting = remote.options(num_gpus=gpus_for(task, ray.cluster_resources()))
+                unpack(ray.get(fitting.remote(task, files, rest, first * step, *blocks[first : last + 1])), folder)
             except ray.exceptions.RayTaskError as error:
                 raise error.cause if isinstance(error.cause, InputError) else error from None
             except ray.exceptions.RayError as error:
@@ -60,15 +50,17 @@ def cluster(address: str, dataset: Dataset) -> Iterator[Callable[[Task, Path], N
                 ) from None
 
         yield fit
-    finally:
-        if joined:
-            ray.shutdown()
+
+
+def gpus_for(task: Task, resources: dict[str, float]) -> int:
+    """Ray shows a task only the GPUs that it asks for. Asking for none would put every fold on a node's first."""
+    return int(resources.get("GPU", 0) > 0 and getattr(task.settings, "device", "cpu") != "cpu")
 
 
 def _fit(task: Task, files: Files, dataset: Dataset, first_row: int, *blocks: np.ndarray) -> Files:
     share.set(1)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        _unpack(files, root := Path(scratch))
+        unpack(files, root := Path(scratch))
         settings: Any = task.settings
         task = task._replace(start=task.start and root / "start")
         task = task._replace(settings=settings.changed(edges=root / "edges")) if "edges" in files else task
@@ -81,14 +73,4 @@ def _fit(task: Task, files: Files, dataset: Dataset, first_row: int, *blocks: np
         values = np.memmap(root / "values", np.float32, "c", shape=(len(features.day), len(features.names)))
         (root / "entry").mkdir()
         fit_fold(replace(dataset, features=replace(features, values=values)), task, root / "entry")
-        return _pack(root / "entry")
-
-
-def _pack(folder: Path) -> Files:
-    return {file.relative_to(folder).as_posix(): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
-
-
-def _unpack(files: Files, folder: Path) -> None:
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content)
+        return pack(root / "entry")

@@ -1,7 +1,7 @@
 """Fit the folds that the cache lacks: side by side on this machine's cores, or on a Ray cluster."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -17,7 +17,7 @@ from resgat.data.mandate import Panels
 from resgat.factors.features import formula_texts, panel_factors
 from resgat.factors.stored import open_features, write_features
 from resgat.models.catalogue import find_model
-from resgat.models.labels import training_labels
+from resgat.models.labels import horizon_labels, training_weights
 from resgat.models.samples import Dataset, Predictor
 from resgat.models.splits import Fold, fold_for
 from resgat.pipeline.cache import Cache, array_key, code_key, file_key, key_of
@@ -80,10 +80,16 @@ class Training:
         with stage("Factors"):
             write = partial(write_features, panel, config.factors, config.preprocess)
             features = open_features(self.cache.entry("features", self.features_key, write))
-            return Dataset(panel, features, training_labels(panel, features, config.resolved_label))
+            inputs = panel, features, config.resolved_label
+            return Dataset(panel, features, horizon_labels(*inputs), training_weights(*inputs), config.label.purge_gaps)
 
     def fold(self, test: range) -> Fold:
-        return fold_for(test, self.panel.dates, self.panel.first_day, self.config.label.purge_gap, self.config.split)
+        """Where the history is too short for the longest horizons, it makes do with the others."""
+        panel, (shortest, *longer) = self.panel, self.config.label.purge_gaps
+        for gap in reversed(longer):
+            with suppress(InputError):
+                return fold_for(test, panel.dates, panel.first_day, gap, self.config.split)
+        return fold_for(test, panel.dates, panel.first_day, shortest, self.config.split)
 
     def walk(
         self,

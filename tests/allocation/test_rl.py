@@ -7,9 +7,8 @@ from sklearn.linear_model import Lasso
 
 from resgat.allocation.rl import a3c
 from resgat.allocation.rl.direct import SmoothLedger
-from resgat.allocation.rl.environment import Allocation, SingleAllocation
+from resgat.allocation.rl.environment import Allocation, SingleAllocation, excess_leverage, limit
 from resgat.allocation.rl.experience import Experience, asset_features
-from resgat.allocation.rl.policy import excess_leverage, limit
 from resgat.allocation.rl.settings import RLSettings
 from resgat.allocation.rl.sparse import lasso, sparse_code
 from resgat.allocation.rl.training import fit, new_policy

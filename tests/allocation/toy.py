@@ -8,9 +8,10 @@ from functools import cache
 
 import numpy as np
 
+from resgat.allocation.rl.environment import play
 from resgat.allocation.rl.experience import Experience, asset_features
 from resgat.allocation.rl.settings import RLSettings
-from resgat.allocation.rl.training import learn, new_policy, play
+from resgat.allocation.rl.training import learn, new_policy
 from resgat.backtest.benchmarks import universe_returns
 from tests.build import FREE, exchange_of, panel_of
 

@@ -14,12 +14,11 @@ from resgat.factors.features import FactorSettings, compute_features
 from resgat.factors.preprocessing import Normalise, preprocess
 from resgat.factors.statistics import daily_ic
 from resgat.models.catalogue import MODELS, find_model
-from resgat.models.ensemble import Ensemble
 from resgat.models.labels import LabelSettings, training_labels
 from resgat.models.networks.architectures import Batch, ResGAT
 from resgat.models.networks.graphs import StockGraph
 from resgat.models.samples import Dataset
-from resgat.models.settings import EnsembleSettings, NetworkSettings
+from resgat.models.settings import NetworkSettings
 from resgat.models.splits import Fold
 from resgat.models.trees.lightgbm import _Rows
 from resgat.pipeline import Config
@@ -27,7 +26,7 @@ from resgat.pipeline import Config
 FORMULAS = {"reversal": "decay_linear(returns, 12)", "surge": "log(fill(volume / (volume > 0), adv40) / adv40)"}
 FOLD = Fold(range(40, 240), range(246, 280), range(286, 330))
 NAMES = [
-    *(name for name in MODELS if not name.endswith(("-edges", "-all"))),
+    *(name for name in MODELS if not name.endswith(("-edges", "-all", "-relations"))),
     "sklearn-RandomForestRegressor",
     "sklearn-SVR",
 ]
@@ -118,12 +117,12 @@ def test_other_ways_of_training_learn_too(dataset, options):
     assert rank_ic(fitted("resgat", dataset, network=QUICK["network"] | options), dataset) > 0.1
 
 
-@pytest.mark.parametrize("graph", ["all", "industry", "correlation"])
+@pytest.mark.parametrize("graph", ["relations", "all", "industry", "correlation"])
 def test_days_in_one_batch_stay_apart(dataset, graph):
-    predictor, samples = build(f"resgat-{graph}", dataset), dataset.samples(range(200, 203))
-    network, batch = predictor.networks[0].eval(), predictor._batcher(samples, samples)
-    apart = torch.cat([network(batch(samples, [rows])) for rows in samples.days])
-    torch.testing.assert_close(network(batch(samples, samples.days)), apart)
+    predictor, samples = fitted(f"resgat-{graph}", dataset), dataset.samples(range(200, 203))
+    network, batch = predictor.networks[0].eval(), predictor.batches(samples).of
+    apart = torch.cat([network(batch([rows])) for rows in samples.days])
+    torch.testing.assert_close(network(batch(samples.days)), apart)
 
 
 def test_early_stopping_keeps_the_best_epoch(dataset):
@@ -136,6 +135,7 @@ def test_early_stopping_keeps_the_best_epoch(dataset):
 @pytest.mark.parametrize(
     ("name", "recovers"),
     [
+        ("resgat-relations", True),
         ("resgat-industry", True),
         ("gat-industry", True),
         ("resgat-correlation", True),
@@ -152,11 +152,11 @@ def test_only_a_graph_recovers_the_neighbours_signal(name, recovers):
 
 
 def test_resgat_is_the_published_formula():
-    network, x = ResGAT(6, NetworkSettings()).eval(), torch.randn(9, 6)
+    network, x = ResGAT(6, 2, NetworkSettings()).eval(), torch.randn(9, 6)
     gathered = torch.nn.functional.elu(network.attention(x))
     own = network.own_return(network.own_input(x - network.explained(gathered)))
-    found = network(Batch(x, x[:, 0], [9], torch.zeros(9), None))
-    torch.testing.assert_close(found, (network.shared_return(gathered) + own)[:, 0])
+    found = network(Batch(x, x[:, :2], x[:, 0], [9], torch.zeros(9)))
+    torch.testing.assert_close(found, network.shared_return(gathered) + own)
 
 
 def test_ridge_agrees_with_scikit_learn(dataset):
@@ -181,7 +181,10 @@ def test_labels_are_ranks_of_open_to_open_returns_averaged_over_horizons(dataset
     both = training_labels(panel, features, settings.changed(transform="both"))[rows]
     assert_allclose(both, (expected + clipped) / 2, atol=0.03)
     net = training_labels(panel, features, LabelSettings(price="open", neutralise=["industry", "size"]))[rows]
-    assert_allclose(np.bincount(panel.industries[50, features.stock[rows]], np.nan_to_num(net)), 0, atol=1e-5)
+    industries = panel.industries[50, features.stock[rows]]
+    assert_allclose(np.bincount(industries, np.nan_to_num(net))[np.bincount(industries) > 2], 0, atol=1e-5)
+    alone = replace(panel, groups=dict.fromkeys(panel.groups, np.indices(panel.close.shape)[1]))
+    assert np.nanstd(training_labels(alone, features, LabelSettings(price="open"))[rows]) > 0.5
     assert abs(np.nansum(net * np.log(panel.float_cap[50, features.stock[rows]]))) < 1e-3
 
 
@@ -201,16 +204,3 @@ def test_a_listed_edge_holds_between_its_dates(dataset, tmp_path):
     file.write_text("source,target,start,end\nX,Y,2020-01-01,\n")
     with pytest.raises(InputError, match="no edge joins"):
         StockGraph(panel, NetworkSettings(graph="edges", edges=file))
-
-
-def test_the_ensemble_learns_only_from_complete_labels():
-    good, bad, noise = np.random.default_rng(0).standard_normal((3, 80, 50))
-
-    def stacked(returns):
-        return Ensemble(2, 6, EnsembleSettings(min_days=20, shrinkage=0.0)).advance([good, bad], returns, range(80))[1]
-
-    weights = stacked(good + noise)
-    assert (weights[:25] == 0.5).all() and (weights[25:, 0] > 0.9).all()
-    changed = stacked(np.where(np.arange(80)[:, None] > 40, bad, good + noise))
-    assert_array_equal(changed[:47], weights[:47])
-    assert changed[-1, 1] > 0.3

@@ -256,3 +256,20 @@ def test_rl_keeps_its_policies_at_other_sizes_but_starts_from_a_rule_of_that_siz
     assert rl["capacity"] == rule["capacity"] and rl["annual_excess_a_day_late"] == rule["annual_excess_a_day_late"]
     result = small_run(allocators=["rl", "optimizer"], trading=sizes, rl={"min_t": -99})
     assert result.metrics["portfolios"]["ridge/rl"]["capacity"][-1] != rule["capacity"][-1]
+
+
+def test_a_short_history_trains_on_the_horizons_that_it_has_complete():
+    seen = []
+
+    class Spy:
+        def fit(self, train, valid):
+            seen.append((train.by_horizon.shape[1], train.day[-1], train.factors))
+
+        def predict(self, samples):
+            seen[-1] += (samples.day[0],)
+            return samples.x[:, 0]
+
+    early = {"test_start": date(2016, 3, 1), "test_end": date(2016, 5, 20)}
+    small_run(predictors={"spy": Spy}, models=["spy"], split=early, label={"horizons": [5, 10, 20, 40]})
+    assert [(horizons, scored - last) for horizons, last, _, scored in seen] == [(2, 12), (4, 42)]
+    assert seen[0][2] == ["reversal", "surge", "against_sector"]

@@ -1,10 +1,14 @@
 """Blocks, cores, a cluster and the cache change how a run is done, and never its result."""
 
+import subprocess
+import sys
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
+import polars as pl
 import psutil
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -118,3 +122,18 @@ def test_two_ray_nodes_give_the_local_scores_though_a_worker_is_killed(monkeypat
         nodes.shutdown()
     assert killed
     assert_frame_equal(remote.scores, small_run(**config).scores, check_exact=True)
+
+
+def test_as_on_macos_the_trees_and_torch_never_share_a_process():
+    script = f"""
+import sys
+from resgat.models import catalogue
+from resgat.pipeline.backtest import stages
+from tests.pipeline.small import small_run
+catalogue.TREES_APART, stages.write_report = True, lambda folder: None
+small_run(out="apart", cache="other", **{MANY | {"report": {"explain_days": 1}}})
+assert "torch" in sys.modules and not {{"lightgbm", "xgboost"}} & set(sys.modules)
+"""
+    root = str(Path(__file__).parents[2])
+    subprocess.run([sys.executable, "-c", f"import sys; sys.path.append({root!r})" + script], check=True)
+    assert_frame_equal(pl.read_parquet("apart/scores.parquet"), small_run(**MANY).scores, check_exact=True)
