@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from benchmarks.timing import BIN, Result, command, duration, ratio
+from benchmarks.timing import BIN, Result, command, ratio
 
 FILES, ROWS = 5000, 2500
 READ_ALL = "import pathlib, sys, pandas; frames = [pandas.read_csv(f) for f in pathlib.Path(sys.argv[1]).iterdir()]"
@@ -29,22 +29,28 @@ def write_tushare_files(folder, files=FILES, rows=ROWS):
         table.reverse().write_csv(folder / f"{symbol}.csv")
 
 
+def write_next_day(files, target):
+    """One file for the whole market: each stock's last bar again, a weekday later and at the same close."""
+    rows = pl.concat(pl.read_csv(file, n_rows=1, infer_schema=False) for file in files.iterdir())
+    day = np.busday_offset(pl.Series([rows["trade_date"][0]]).str.to_date("%Y%m%d").item(), 1).item()
+    rows.with_columns(trade_date=pl.lit(f"{day:%Y%m%d}"), pre_close="close").write_csv(target)
+
+
 def importing():
-    """Both as whole commands, start-up included; the best of three turns."""
+    """All as whole commands, start-up included; the best of three turns."""
     with tempfile.TemporaryDirectory() as scratch:
         (files := Path(scratch, "files")).mkdir()
         write_tushare_files(files)
+        write_next_day(files, day := Path(scratch, "day.csv"))
         turns = [
             (
                 command([BIN / "resgat", "import", files, "--data", f"{scratch}/{turn}"]),
                 command([sys.executable, "-c", READ_ALL, files]),
+                command([BIN / "resgat", "import", day, "--data", f"{scratch}/{turn}"]),
             )
             for turn in range(3)
         ]
-        days = [file.read_text().split("\n", 2)[:2] for file in files.iterdir()]
-        Path(scratch, "day.csv").write_text("\n".join([days[0][0], *(row for _, row in days)]))
-        again, later = command([BIN / "resgat", "import", f"{scratch}/day.csv", "--data", f"{scratch}/0"])
-    (ours, peak), (theirs, _) = map(min, zip(*turns, strict=True))
+    (ours, peak), (theirs, _), (again, _) = map(min, zip(*turns, strict=True))
     yield ratio(f"resgat import, {FILES:,} files of {ROWS:,} rows", ours, "pandas.read_csv", theirs, 2)
     yield Result("Its peak memory", f"{peak:.1f} GB", "", "4 GB", peak <= 4)
-    yield Result("One day merged into that folder", f"{duration(again)}, {later:.1f} GB", "", "", None)
+    yield ratio("One more day into that folder", again, "that import", ours, 10)

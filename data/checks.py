@@ -1,7 +1,9 @@
 """What is doubtful in data that can be used. `resgat check` prints it, and every report repeats it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -11,36 +13,92 @@ from resgat.core.notes import Note
 from resgat.data.calendars import calendar_of
 from resgat.data.ex_dates import UNLIMITED_BARS
 from resgat.data.markets import CHINA, likely_market
-from resgat.data.missing import telling_gaps
-from resgat.data.panel import Panel, build_panel
+from resgat.data.missing import Gaps, gaps_of, telling_gaps
+from resgat.data.panel import Panel, build_panel, require_members, require_size
 from resgat.data.reading import read_folder
 from resgat.data.schema import KEYS, LEVELS, MarketData
+from resgat.data.universes import STORED_WEIGHT, universes_of
+from resgat.data.validation import dated_by_period
 
 LIKE_A_SPLIT, LONG_GAP_DAYS, THIN_SHARE, LIMIT_SLACK = 1.85, 60, 0.5, 0.02
 SURVIVAL_DAYS, SURVIVAL_STOCKS = 500, 20
+PART_CELLS = 500_000
 
 
-def check(data: str | Path) -> tuple[str, list[str], list[Note]]:
-    """What the data covers, what makes it unusable, and what is doubtful."""
+class Tally(NamedTuple):
+    """What the findings need of a panel. Those of panels with different stocks add up."""
+
+    symbols: list[str]
+    first_day: int
+    by_day: np.ndarray
+    """Rows that count the members, those that have not ended, and those that trade."""
+    ended: bool
+    left: bool
+    adjusted: int
+    cells: list[Note]
+    gaps: Gaps
+
+
+def check(
+    data: str | Path, require_room: Callable[[int, int], None] = require_size
+) -> tuple[str, list[str], list[Note]]:
+    """What the data covers, what makes it unusable, and what is doubtful.
+
+    It looks at some stocks at a time. `require_room` may refuse the whole panel, by its days and stocks.
+    """
     faults: list[str] = []
-    market = read_folder(data, faults=faults)
-    summary = market.summary()
+    market = read_folder(data, faults=faults, compact=True)
+    dates, symbols = market.bars["date"].unique().sort().to_numpy(), market.bars["symbol"].unique().sort()
+    require_room(len(dates), len(symbols))
+    stock, tallies = market.bars["symbol"].cast(pl.Enum(symbols)).to_physical().to_numpy(), []
+    size = max(PART_CELLS // len(dates), 1)
     with np.errstate(all="ignore"):
-        panel = build_panel(market)
-        days = panel.member[panel.first_day :].sum(axis=1)
-        covered = panel.in_universe[panel.first_day :].sum() / max(days.sum(), 1)
-        summary += f" {days.min():,} to {days.max():,} members with prices a day; {covered:.1%} of them trade."
-        return summary, faults, findings(market, panel)
+        for first in range(0, len(symbols), size):
+            bars = market.bars.filter((stock >= first) & (stock <= min(first + size, len(symbols)) - 1))
+            part = replace(market, bars=bars.cast({pl.Categorical: pl.String}))
+            tallies.append(_tally(part, build_panel(part, among=dates)))
+        members, _, trading = np.sum([tally.by_day for tally in tallies], axis=0)[:, tallies[0].first_day :]
+        require_members(members.any(), universes_of(market), symbols[0])
+        covered = f"{members.min():,} to {members.max():,} members with prices a day; "
+        covered += f"{trading.sum() / members.sum():.1%} of them trade."
+        return f"{market.summary()} {covered}", faults, _findings(market, dates, tallies)
 
 
 def findings(data: MarketData, panel: Panel) -> list[Note]:
+    return _findings(data, panel.dates, [_tally(data, panel)])
+
+
+def _tally(data: MarketData, panel: Panel) -> Tally:
+    going = panel.days_missing < LONG_GAP_DAYS
+    resumed = panel.traded & ~previous(going, True) & np.isfinite(panel.returns)
+    return Tally(
+        symbols=panel.symbols,
+        first_day=panel.first_day,
+        by_day=np.array([cells.sum(axis=1) for cells in (panel.member, panel.member & going, panel.in_universe)]),
+        ended=not going[-1].all(),
+        left=bool((panel.member[-1] < panel.member.any(axis=0)).any()),
+        adjusted=int(panel.is_adjusted.any(axis=0).sum()),
+        cells=[*_cells(panel, resumed, "long_gaps"), *_outliers(data, panel)],
+        gaps=gaps_of(panel),
+    )
+
+
+def _findings(data: MarketData, dates: np.ndarray, tallies: Sequence[Tally]) -> list[Note]:
+    symbols = [symbol for tally in tallies for symbol in tally.symbols]
+    kinds: dict[str, list[Note]] = {}
+    for note in (note for tally in tallies for note in tally.cells):
+        kinds.setdefault(note.code, []).append(note)
+    firsts = {code: min(same, key=lambda note: note.values["date"]) for code, same in kinds.items()}
     return [
         *data.notes,
         *_absent(data),
-        *_survivorship(data, panel),
-        *_coverage(panel),
-        *_outliers(data, panel),
-        *telling_gaps(panel),
+        *_survivorship(data, len(dates), symbols, tallies),
+        *_coverage(dates, symbols, tallies),
+        *(
+            Note(code, **firsts[code].values | {"count": sum(note.size for note in same)})
+            for code, same in kinds.items()
+        ),
+        *telling_gaps([tally.gaps for tally in tallies]),
     ]
 
 
@@ -63,36 +121,33 @@ def _absent(data: MarketData) -> Iterator[Note]:
             yield Note("missing_caps", count=bare.height, symbol=bare["symbol"][0], date=bare["date"][0])
 
 
-def _survivorship(data: MarketData, panel: Panel) -> Iterator[Note]:
-    listed = {symbol for universe in panel.universes.values() for symbol in universe.memberships["symbol"]}
+def _survivorship(data: MarketData, days: int, symbols: list[str], tallies: Sequence[Tally]) -> Iterator[Note]:
+    listed = {symbol for universe in universes_of(data).values() for symbol in universe.memberships["symbol"]}
     if not listed:
         yield Note("no_members")
-    elif unpriced := listed - set(panel.symbols):
+    elif unpriced := listed - set(symbols):
         yield Note("members_without_bars", count=len(unpriced), symbol=min(unpriced))
-    yield from (Note("dated_by_period", name=name) for name in sorted(panel.dated_by_period))
-    if len(panel.dates) - panel.first_day < SURVIVAL_DAYS or len(panel.symbols) < SURVIVAL_STOCKS:
+    if data.extras is not None:
+        yield from (
+            Note("dated_by_period", name=name) for name in sorted({*dated_by_period(data.extras)} - {STORED_WEIGHT})
+        )
+    if days - tallies[0].first_day < SURVIVAL_DAYS or len(symbols) < SURVIVAL_STOCKS:
         return
-    if (panel.days_missing[-1] < LONG_GAP_DAYS).all():
+    if not any(tally.ended for tally in tallies):
         yield Note("no_delistings")
-    if listed and (panel.member[-1] >= panel.member.any(axis=0)).all():
+    if listed and not any(tally.left for tally in tallies):
         yield Note("no_leavers")
 
 
-def _coverage(panel: Panel) -> Iterator[Note]:
-    dates = panel.dates
-    sessions = calendar_of(likely_market(panel.symbols)).between(*dates[[0, -1]].tolist())
+def _coverage(dates: np.ndarray, symbols: list[str], tallies: Sequence[Tally]) -> Iterator[Note]:
+    sessions = calendar_of(likely_market(symbols)).between(*dates[[0, -1]].tolist())
     if missing := sorted(set(sessions) - set(dates.tolist())):
         yield Note("missing_days", count=len(missing), date=missing[0])
-    members = (panel.member & (panel.days_missing < LONG_GAP_DAYS)).sum(axis=1)
-    if len(thin := dates[panel.in_universe.sum(axis=1) < THIN_SHARE * members]):
+    _, going, trading = np.sum([tally.by_day for tally in tallies], axis=0)
+    if len(thin := dates[trading < THIN_SHARE * going]):
         yield Note("thin_days", count=len(thin), date=thin[0])
-    resumed = panel.traded & (previous(panel.days_missing, 0) >= LONG_GAP_DAYS) & np.isfinite(panel.returns)
-    yield from _cells(panel, resumed, "long_gaps")
-    if panel.is_adjusted.any():
-        yield Note(
-            "adjusted_prices",
-            count=int(panel.is_adjusted.any(axis=0).sum()),
-        )
+    if adjusted := sum(tally.adjusted for tally in tallies):
+        yield Note("adjusted_prices", count=adjusted)
 
 
 def implausible_returns(panel: Panel, days: range) -> np.ndarray:

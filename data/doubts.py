@@ -84,7 +84,8 @@ def problems(doubts: pl.DataFrame, examples: int = 3) -> Iterator[str]:
         place = " ".join(str(first[key]) for key in ("symbol", "date") if first[key] is not None) or "a row"
         more = f" and {rows.height - 1:,} more rows" if rows.height > 1 else ""
         if len(stocks) > 1:
-            more += f" of {len(stocks):,} stocks ({', '.join(stocks[:examples])}{', ...' if len(stocks) > examples else ''})"
+            some = ", ".join([*stocks[:examples], *(["..."] if len(stocks) > examples else [])])
+            more += f" of {len(stocks):,} stocks ({some})"
         detail = first["detail"] if reason == "cell" else REASONS[str(reason)]
         yield f"{first['file'] or 'The bars'}, {place}{more}: {detail}"
 

@@ -197,11 +197,18 @@ class _Links:
         ) ** -sessions
 
     def goes_ex_in_gap(self) -> np.ndarray:
-        """Between bars with sessions in between, a lower previous close is an ex-date in a halt, or a missing row's fall."""
+        """After a gap, a lower previous close is an ex-date in a halt, or the fall on a missing row."""
         implied, at = self.implied, self.at
         marked = np.zeros(len(at), bool)
         if "name" in self.rows.frame.columns:
-            marked = self.rows.frame["name"].gather(at).str.contains("^(XD|XR|DR)").fill_null(False).to_numpy()
+            marked = (
+                self.rows.frame["name"]
+                .gather(at)
+                .cast(pl.String)
+                .str.contains("^(XD|XR|DR)")
+                .fill_null(False)
+                .to_numpy()
+            )
         halted = (self.unseen > SHORT_GAP) | (implied < LARGE_DIVIDEND) | (self.opening(implied) > NEWS_GAP)
         signs = marked | (self.shares > LARGE_DIVIDEND) | (halted & (self.missing == 0))
         return self.out_of_reach() | (signs & ((implied > 1) | (implied < 1 / SPLIT) & (self.missing == 0)))
@@ -324,10 +331,12 @@ def _hold_back(rows: _Rows, step: np.ndarray, given: np.ndarray, found: dict[int
 
 def chained(step: np.ndarray, first: np.ndarray, base: np.ndarray) -> np.ndarray:
     """The factor: each stock's steps multiplied up, from `base` on its first row."""
-    factor = np.where(first, base, step)
-    for part in np.split(factor, np.flatnonzero(first)[1:]):
-        np.cumprod(part, out=part)
-    return factor
+    starts, factor = np.append(np.flatnonzero(first), len(step)), np.where(first, base, step)
+    chain = factor[starts[:-1]].repeat(np.diff(starts))
+    for stock in np.unique(np.searchsorted(starts, np.flatnonzero((step != 1) & ~first), side="right")):
+        rows = slice(starts[stock - 1], starts[stock])
+        np.cumprod(factor[rows], out=chain[rows])
+    return chain
 
 
 def weigh_folder(bars: pl.DataFrame, events: pl.DataFrame | None) -> tuple[pl.DataFrame, pl.DataFrame]:

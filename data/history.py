@@ -43,7 +43,8 @@ def read_history(folder: Path, since: date, doubts: pl.DataFrame) -> Stored:
     """Enough to change the bars from `since` on."""
     manifest = store.read_manifest(folder)
     bars, evidence, waiting = (
-        folder / name for name in ("bars.parquet", *map(store.WORKING_FILES.get, (store.EVIDENCE, store.WAITING)))
+        folder / name
+        for name in ("bars.parquet", *(store.WORKING_FILES[name] for name in (store.EVIDENCE, store.WAITING)))
     )
     history = History(
         doubts=doubts,

@@ -14,6 +14,7 @@ import polars as pl
 from resgat.core.notes import Note
 from resgat.data.actions import BUY_OUTS, CODE_CHANGE
 from resgat.data.ex_dates import ORDINARY_MOVE
+from resgat.data.io.tables import by_date, filtered
 from resgat.data.markets import A_SHARE
 from resgat.data.schema import KEYS, STATEMENT_KEYS, MarketData
 
@@ -31,7 +32,7 @@ class Alias(NamedTuple):
 
 
 def identified(data: MarketData) -> MarketData:
-    """Every table with one symbol for each company, and one company for each symbol."""
+    """Every table with one symbol for each company, and one company for each symbol. It may empty `data.bars`."""
     ends = _ends(data.bars)
     declared = list(_declared(data))
     retired = list(_reused(data, declared, ends["symbol"]))
@@ -117,8 +118,8 @@ def _joined(bars: pl.DataFrame, aliases: list[Alias]) -> pl.DataFrame:
         kept.append(whole)
     rows = pl.concat([rows.clear(), *kept])
     if (rows["symbol"] == rows["_code"]).all():
-        return bars.filter(~involved | pl.int_range(pl.len(), dtype=pl.UInt32).is_in(rows["_row"].implode()))
-    return pl.concat([bars.filter(~involved), rows.drop("_row", "_code")]).sort(*KEYS)
+        return filtered(bars, ~involved | pl.int_range(pl.len(), dtype=pl.UInt32).is_in(rows["_row"].implode()))
+    return by_date(pl.concat([filtered(bars, ~involved), rows.drop("_row", "_code")]))
 
 
 def _leading_to(earlier: pl.DataFrame, first: dict) -> pl.DataFrame:
@@ -143,6 +144,7 @@ def _ends(bars: pl.DataFrame) -> pl.DataFrame:
     rows = bars.select("symbol").with_row_index().group_by("symbol").agg(first=pl.min("index"), last=pl.max("index"))
     first, last = (bars[columns][rows[end]] for end in ("first", "last"))
     ends = pl.concat([rows["symbol"].to_frame(), first, last.rename(lambda name: f"{name}_last")], how="horizontal")
+    ends = ends.cast({pl.Categorical: pl.String})
     absent = {"name": pl.String, "name_last": pl.String, "pre_close": pl.Float64}
     return pl.concat([pl.DataFrame(schema=absent), ends], how="diagonal").sort("symbol")
 

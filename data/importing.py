@@ -98,7 +98,7 @@ def import_files(
     Example:
         print(import_files("exports", "my_data", dry_run=True))
     """
-    given = [paths] if is_path(paths) or hasattr(paths, "dtypes") or not isinstance(paths, Iterable) else paths
+    given: Any = [paths] if is_path(paths) or hasattr(paths, "dtypes") or not isinstance(paths, Iterable) else paths
     sources, folder = [Path(each).expanduser() if is_path(each) else each for each in given], Path(data).expanduser()
     span, waived = (as_date(start, "--start"), as_date(end, "--end")), [accept] if isinstance(accept, str) else accept
     options = Options(

@@ -1,6 +1,7 @@
 """Whether the lack of a value tells the future. Vendors often drop the statements of companies that later failed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,20 +12,37 @@ STEP_DAYS, GONE_DAYS = 20, 60
 MIN_T, MIN_STOCKS = 3.0, 3
 
 
-def telling_gaps(panel: Panel) -> Iterator[Note]:
-    """One finding for delistings and one for returns, each naming the input that tells most."""
+class Gaps(NamedTuple):
+    """`[day, stock]`, on every STEP_DAYS-th day."""
+
+    inside: np.ndarray
+    returns: np.ndarray
+    lacking: dict[str, np.ndarray]
+    gone: np.ndarray
+    """By stock."""
+
+
+def gaps_of(panel: Panel) -> Gaps:
     days = np.arange(panel.first_day, len(panel.dates) - STEP_DAYS, STEP_DAYS)
-    if not len(days):
-        return
     inside = panel.in_universe[days]
     returns = np.nan_to_num(np.prod([1 + panel.returns[days + n + 1] for n in range(STEP_DAYS)], axis=0) - 1)
     lacking = {name: np.isnan(values[days]) for name, values in (panel.extras | {"float_cap": panel.float_cap}).items()}
     lacking["sector"] = panel.industries[days] == 0
     if statements := panel.fundamentals:
         lacking |= {item: np.isnan(statements.values(item, panel.dates[days])) for item in statements.items}
-    lacking = {name: cells & inside for name, cells in lacking.items()}
+    return Gaps(
+        inside, returns, {name: cells & inside for name, cells in lacking.items()}, panel.days_missing[-1] >= GONE_DAYS
+    )
 
-    gone = panel.days_missing[-1] >= GONE_DAYS
+
+def telling_gaps(parts: Sequence[Gaps]) -> Iterator[Note]:
+    """One finding for delistings and one for returns, each naming the input that tells most."""
+    inside, returns, gone = (
+        np.hstack([getattr(part, name) for part in parts]) for name in ("inside", "returns", "gone")
+    )
+    if not len(inside):
+        return
+    lacking = {name: np.hstack([part.lacking[name] for part in parts]) for name in parts[0].lacking}
     t, name, without, others = max(_delistings(name, cells, inside, gone) for name, cells in lacking.items())
     if t > MIN_T:
         yield Note("gaps_predict_delisting", name=name, without=f"{without:.0%}", others=f"{others:.0%}")

@@ -245,14 +245,21 @@ class Panel:
         return pl.DataFrame(keys | columns, nan_to_null=True)
 
 
-def build_panel(data: MarketData, origins: Mapping[str, tuple[float, int]] | None = None, offset: int = 0) -> Panel:
+def build_panel(
+    data: MarketData,
+    origins: Mapping[str, tuple[float, int]] | None = None,
+    offset: int = 0,
+    among: np.ndarray | None = None,
+) -> Panel:
     """Where `data` holds only the latest days, `offset` counts the others, and `origins` has each older stock's `base`
-    and `listed_on` from a panel of the whole history."""
+    and `listed_on` from a panel of the whole history. Where it holds only some stocks, `among` has all the days."""
     bars = data.bars
-    dates, symbols = bars["date"].unique().sort().to_numpy(), bars["symbol"].unique().sort().to_list()
+    dates, symbols = (
+        bars["date"].unique().sort().to_numpy() if among is None else among,
+        bars["symbol"].unique().sort().to_list(),
+    )
     shape = len(dates), len(symbols)
-    if shape[0] * shape[1] > MAX_CELLS:
-        raise InputError(f"{shape[0]:,} days x {shape[1]:,} stocks is over the limit of {MAX_CELLS:,}. Use fewer.")
+    require_size(*shape)
     cells = np.ravel_multi_index(_positions(bars, dates, symbols), shape)
 
     def dense(values: pl.Expr) -> np.ndarray:
@@ -292,6 +299,7 @@ def build_panel(data: MarketData, origins: Mapping[str, tuple[float, int]] | Non
         names = bars.select(*KEYS, "name").drop_nulls().filter(pl.col("name").ne_missing(before("name")))
     universes = universes_of(data)
     member, first_day = _membership(universes, dates, symbols, np.maximum.accumulate(~np.isnan(close), axis=0))
+    require_members(among is not None or member.any(), universes, symbols[0])
     return Panel(
         dates=dates,
         symbols=symbols,
@@ -332,6 +340,20 @@ def build_panel(data: MarketData, origins: Mapping[str, tuple[float, int]] | Non
     )
 
 
+def require_size(days: int, stocks: int) -> None:
+    if days * stocks > MAX_CELLS:
+        raise InputError(f"{days:,} days x {stocks:,} stocks is over the limit of {MAX_CELLS:,}. Use fewer.")
+
+
+def require_members(found: object, universes: dict[str, Universe], symbol: str) -> None:
+    if not found:
+        example = next(iter(universes.values())).memberships["symbol"][0]
+        raise InputError(
+            f"No member has a bar while it is a member. The members table has '{example}' and the bars "
+            f"have '{symbol}': spell the symbols alike, and check the dates."
+        )
+
+
 def _positions(table: pl.DataFrame, dates: np.ndarray, symbols: list[str]) -> tuple[np.ndarray, np.ndarray]:
     """Each row's day and stock. A date between trading days goes to the next one."""
     stocks = table["symbol"].cast(pl.Enum(symbols)).to_physical().to_numpy().astype(np.intp)
@@ -368,14 +390,7 @@ def _membership(
         raise InputError(
             f"The members are known only from {begins}, and the bars end on {dates[-1]}. Add earlier lists."
         )
-    member = members_of(universes, dates, symbols, first_day) & listed
-    if not member.any():
-        example = next(iter(universes.values())).memberships["symbol"][0]
-        raise InputError(
-            f"No member has a bar while it is a member. The members table has '{example}' and the bars "
-            f"have '{symbols[0]}': spell the symbols alike, and check the dates."
-        )
-    return member, first_day
+    return members_of(universes, dates, symbols, first_day) & listed, first_day
 
 
 def _extras(data: MarketData, dates: np.ndarray, symbols: list[str]) -> dict[str, np.ndarray]:

@@ -13,10 +13,10 @@ from resgat.core.notes import Note
 from resgat.data.calendars import calendar_of
 from resgat.data.doubts import notes_on
 from resgat.data.identity import identified
-from resgat.data.io.sheets import Source, as_polars, column_name, is_path, name_of, open_sheets, parts_of
-from resgat.data.io.tables import Schema, as_written, conform, one_row_each, read_table
+from resgat.data.io.sheets import Source, as_polars, cells, column_name, is_path, name_of, open_sheets, parts_of
+from resgat.data.io.tables import Schema, as_written, conform, filtered, one_row_each, read_table
 from resgat.data.markets import A_SHARE, likely_market
-from resgat.data.schema import BAR_COLUMNS, KEYS, REQUIRED, MarketData
+from resgat.data.schema import BAR_COLUMNS, KEYS, LABELS, REQUIRED, MarketData
 from resgat.data.store import MANIFEST, declared, is_unedited, read_manifest, table_files
 from resgat.data.symbols import INDEX, NOT_STOCK, one_spelling, spelt_as, standard
 from resgat.data.validation import check_benchmark, judged, typed_bars
@@ -50,11 +50,13 @@ def read_folder(
     options: Options | None = None,
     faults: list[str] | None = None,
     between: tuple[date, date] | None = None,
+    compact: bool = False,
 ) -> MarketData:
-    """For a data folder: with `faults`, impossible bars are listed there, not refused; `between` limits the dates."""
+    """For a data folder: with `faults`, impossible bars are listed there, not refused; `between` limits the dates; and
+    `compact` leaves the names and industries of Parquet bars as categories, in a quarter of the memory."""
     path, options = Path(path).expanduser() if is_path(path) else as_polars(path), options or Options()
     if options == Options() and is_path(path) and is_data_folder(path):
-        contents = read_stored(path, between)
+        contents = read_stored(path, between, compact)
         if contents.bars.height and not is_imported(path):
             bars, found, doubts = judged(contents.bars, str(table_files(path)["bars"]), contents.actions)
             if found and faults is None:
@@ -88,11 +90,11 @@ def is_imported(folder: Path) -> bool:
     return "stocks" in manifest and is_unedited(table_files(folder).get("bars", folder / "bars.parquet"), manifest)
 
 
-def read_stored(folder: Path, between: tuple[date, date] | None = None) -> MarketData:
+def read_stored(folder: Path, between: tuple[date, date] | None = None, compact: bool = False) -> MarketData:
     """A data folder as it is, unjudged. `between` limits the bars to those dates, and in Parquet reads no others."""
     contents = MarketData()
     if file := table_files(folder).get("bars"):
-        contents = _with_bars(contents, file, between)
+        contents = _with_bars(contents, file, between, compact)
     return with_side_tables(
         contents, folder, contents.bars["symbol"].unique().to_list() if contents.bars.height else []
     )
@@ -107,18 +109,18 @@ def with_side_tables(contents: MarketData, folder: Path, symbols: list[str]) -> 
         stored = declared(name)
         if name == "bars" or not (stored.by_hand or file.name in manifest.get("files", [])):
             continue
-        table = as_written(stored.check(cells := read_table(file, stored.columns), str(file)))
+        table = as_written(stored.check(given := read_table(file, stored.columns), str(file)))
         table = table.with_columns(
             spelt_as(table[key], symbols) for key in {"symbol", "new_symbol"} & {*stored.columns}
         )
-        if name == "benchmark" and "symbol" in cells.columns and cells["symbol"].count():
-            contents = replace(contents, index=standard(str(cells["symbol"].drop_nulls()[0])))
+        if name == "benchmark" and "symbol" in given.columns and given["symbol"].count():
+            contents = replace(contents, index=standard(str(given["symbol"].drop_nulls()[0])))
         contents = contents.with_table(name, table)
     return contents
 
 
-def _with_bars(contents: MarketData, file: Path, between: tuple[date, date] | None) -> MarketData:
-    bars = typed_bars(read_table(file, BAR_COLUMNS, between), str(file))
+def _with_bars(contents: MarketData, file: Path, between: tuple[date, date] | None, compact: bool) -> MarketData:
+    bars = typed_bars(_cells_of_bars(file, between), str(file), compact)
     spelt = {symbol: standard(symbol) for symbol in bars["symbol"].unique()}
     same = one_spelling(set(spelt.values()))
     spelt = {old: same.get(new, new) for old, new in spelt.items()}
@@ -130,12 +132,30 @@ def _with_bars(contents: MarketData, file: Path, between: tuple[date, date] | No
             benchmark = check_benchmark(bars.filter(symbol=indices[0]), str(file))
             contents = replace(contents, benchmark=benchmark, index=indices[0])
         contents.notes.append(Note("indices_among_bars", names=", ".join(indices[:8])))
-        bars = bars.filter(~pl.col("symbol").is_in(indices))
+        bars = filtered(bars, ~pl.col("symbol").is_in(indices))
     if others := symbols.filter(symbols.str.contains(NOT_STOCK) & symbols.str.contains(A_SHARE)).to_list():
         contents.notes.append(Note("not_stocks", count=len(others), names=", ".join(others[:8])))
-        bars = bars.filter(~pl.col("symbol").is_in(others))
+        bars = filtered(bars, ~pl.col("symbol").is_in(others))
     bars = bars.filter(pl.col("date").is_between(*between)) if between else bars
     return replace(contents, bars=bars)
+
+
+def _cells_of_bars(file: Path, between: tuple[date, date] | None) -> pl.DataFrame:
+    """Parquet is read a column at a time, and straight into our types, so that no second copy is ever held."""
+    sheet = open_sheets(file, BAR_COLUMNS, between)[0] if file.suffix.lower() == ".parquet" else None
+    if sheet is None or not isinstance(sheet.rows, pl.LazyFrame):
+        return read_table(file, BAR_COLUMNS, between)
+    columns = []
+    for n, (name, kind) in enumerate(sheet.rows.collect_schema().items()):
+        column, ours = pl.nth(n), column_name(name)
+        if kind.is_numeric() and BAR_COLUMNS.get(ours) is pl.Float64:
+            column = column.cast(pl.Float64)
+        elif kind == pl.String and ours in LABELS:
+            column = column.cast(pl.Categorical)
+        columns.append(
+            cells(replace(sheet, header=[name], rows=sheet.rows.select(column))).to_series().rechunk().alias(name)
+        )
+    return pl.DataFrame(columns)
 
 
 def without_stray_days(bars: pl.DataFrame, notes: list[Note]) -> pl.DataFrame:
@@ -155,7 +175,7 @@ def without_stray_days(bars: pl.DataFrame, notes: list[Note]) -> pl.DataFrame:
     if stray.is_empty():
         return bars
     notes.append(Note("stray_days", count=len(stray), date=stray[0]))
-    return bars.filter(~pl.col("date").is_in(stray.implode()))
+    return filtered(bars, ~pl.col("date").is_in(stray.implode()))
 
 
 def symbols_in(path: Path) -> list[str]:

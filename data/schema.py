@@ -12,6 +12,7 @@ from resgat.data.io.tables import Schema
 
 PRICES = ["open", "high", "low", "close"]
 LEVELS = ["sector", "industry", "subindustry"]
+LABELS = [*LEVELS, "name"]
 KEYS: Schema = {"date": pl.Date, "symbol": pl.String}
 BAR_COLUMNS: Schema = {
     **KEYS,

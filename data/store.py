@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 import shutil
 from collections.abc import Callable, Iterator
@@ -155,7 +156,7 @@ def write_folder(
             drafts[names[name]] = table
 
     # With `since`, single months are replaced. Otherwise a table goes as a whole, be it a file or a folder.
-    in_months = [names[name] for name in ("bars", EVIDENCE) if since and name in tables]
+    in_months = [names[name] for name in ("bars", EVIDENCE) if since and tables.get(name) is not None]
     targets = list(
         dict.fromkeys(
             path if path.startswith((*in_months, f"{UNIVERSES}/")) else path.partition("/")[0] for path in drafts
@@ -216,7 +217,7 @@ def _replace_all(scratch: Path, folder: Path, targets: list[str], outdated: list
                 undo.callback(file.parent.rmdir)
             copy = shutil.copy2(file, scratch / f"was-{n}") if file.exists() else None
             put_in_place(scratch / name, file)
-            undo.callback(*((Path(copy).replace, file) if copy else (file.replace, scratch / name)))
+            undo.callback(os.replace, *((copy, file) if copy else (file, scratch / name)))
     except PermissionError as error:
         raise InputError(
             f"{file} cannot be replaced. Close the program that has it open. The folder is as it was."

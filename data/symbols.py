@@ -9,6 +9,7 @@ EXCHANGES = {"SH": "SH", "SS": "SH", "XSHG": "SH", "SZ": "SZ", "XSHE": "SZ", "BJ
 EXCHANGES |= {"SHSE": "SH", "SZSE": "SZ", "CSI": "CSI"}
 _NAMES = "|".join(sorted(EXCHANGES, key=len, reverse=True))
 QUALIFIED = re.compile(rf"(?<![A-Z\d])(?:({_NAMES})[.#_]?(\d{{6}})|(\d{{6}})[._]?({_NAMES}))(?![A-Z\d])")
+OURS, BARE = re.compile(r"[0-9]{6}\.(SH|SZ|BJ)"), re.compile(r"['=\"\d.]+")
 # The first digits of a stock's code tell its exchange. An index's do not: 000001 is a bank, and the Shanghai Composite.
 STOCK_CODES = {"SH": r"60[0135]|68[89]|900", "SZ": r"00[0-3]|30[0-2]|20[01]", "BJ": r"920|4[03]\d|8[37]\d"}
 INDEX = r"^(000\d{3}\.SH|88\d{4}\.SH|999999\.SH|399\d{3}\.SZ|899\d{3}\.BJ|\w{6}\.(CSI|SI|WI)|\^.+)$"
@@ -35,6 +36,8 @@ NOT_TICKERS = {
 
 def standard(symbol: str, bare: bool = False) -> str:
     """`sh.600000` as `600000.SH`. With `bare`, also a code without its exchange or its leading zeros."""
+    if OURS.fullmatch(symbol):
+        return SAME_INDEX.get(symbol, symbol)
     code = re.sub(r"^[='\"\s]+|[\"\s]+$", "", symbol).upper()
     if match := QUALIFIED.fullmatch(code):
         symbol = f"{match[2] or match[3]}.{EXCHANGES[match[1] or match[4]]}"
@@ -47,7 +50,7 @@ def standard(symbol: str, bare: bool = False) -> str:
 
 def spellings(symbols: Collection[str], chinese: bool) -> dict[str, str]:
     """Bare codes are A-shares in a Chinese vendor's table, or where all fit and one has its six digits."""
-    bare = [symbol for symbol in symbols if standard(symbol) == symbol and re.fullmatch(r"['=\"\d.]+", symbol)]
+    bare = [symbol for symbol in symbols if BARE.fullmatch(symbol)]
     fit = all(standard(symbol, True) != symbol for symbol in bare) and any(re.search(r"\d{6}", s) for s in symbols)
     return {symbol: standard(symbol, chinese or fit) for symbol in symbols}
 
@@ -69,9 +72,11 @@ def ticker_key(symbol: str) -> str:
 
 def one_spelling(symbols: Collection[str], known: Collection[str] = ()) -> dict[str, str]:
     """For symbols that are one ticker, the spelling that is `known`, or else the same one whatever their order."""
+    if not (symbols := [symbol for symbol in symbols if symbol not in known and not OURS.fullmatch(symbol)]):
+        return {}
     in_order = sorted(symbols, key=lambda symbol: (symbol == ticker_key(symbol), symbol))
     chosen = {ticker_key(symbol): symbol for symbol in [*in_order, *known]}
-    return {symbol: new for symbol in symbols if symbol not in known and (new := chosen[ticker_key(symbol)]) != symbol}
+    return {symbol: new for symbol in symbols if (new := chosen[ticker_key(symbol)]) != symbol}
 
 
 def symbol_in(name: str) -> str | None:

@@ -11,13 +11,14 @@ from resgat.data.actions import ex_dates
 from resgat.data.doubts import HELD, IS_NAMED, no_doubts, problems
 from resgat.data.ex_dates import SPLIT, weigh_folder
 from resgat.data.io.sheets import column_name
-from resgat.data.io.tables import as_polars, conform, one_row_each, refuse_rows, wrong_rows
+from resgat.data.io.tables import as_polars, by_date, conform, filtered, one_row_each, refuse_rows, wrong_rows
 from resgat.data.schema import (
     ANNOUNCED_NAMES,
     BAR_COLUMNS,
     BENCHMARK_COLUMNS,
     INDUSTRY_COLUMNS,
     KEYS,
+    LABELS,
     MEMBER_COLUMNS,
     PRICES,
     REQUIRED,
@@ -39,10 +40,13 @@ def check_bars(frame: Any, source: str = "bars") -> pl.DataFrame:
     return bars
 
 
-def typed_bars(frame: Any, source: str) -> pl.DataFrame:
+def typed_bars(frame: Any, source: str, compact: bool = False) -> pl.DataFrame:
     """Typed and sorted, without the days on which a stock did not trade, but not yet judged."""
-    bars = conform(as_polars(frame), BAR_COLUMNS, REQUIRED, source, keep_numbers=True)
-    bars = traded_rows(one_row_each(bars, [*KEYS], source), source)
+    frame = as_polars(frame)
+    labels = {name: pl.Categorical for name in LABELS if compact and frame.schema.get(name) == pl.Categorical}
+    bars = conform(frame, {**BAR_COLUMNS, **labels}, REQUIRED, source, keep_numbers=True)
+    del frame
+    bars = traded_rows(one_row_each(by_date(bars), [*KEYS], source), source)
     if bars.is_empty():
         raise InputError(f"{source} has no row with a volume above 0. Export days on which the stocks traded.")
     return bars
@@ -54,14 +58,14 @@ def traded_rows(bars: pl.DataFrame, source: str) -> pl.DataFrame:
     refuse_rows(bars, (volume < 0) | volume.is_infinite(), source, "the volume is negative or infinite. Correct it.")
     if bars["volume"].has_nulls() or (bars["volume"] < 1).any():
         refuse_rows(bars, volume.is_null() & moved, source, "the price moved but the volume is empty. Fill it in.")
-        bars = bars.filter(volume >= 1)
+        bars = filtered(bars, volume >= 1)
     return bars.drop(column.name for column in bars if column.name not in REQUIRED and not column.count())
 
 
 def judged(
     bars: pl.DataFrame, source: str, actions: pl.DataFrame | None = None
 ) -> tuple[pl.DataFrame, list[str], pl.DataFrame]:
-    """A folder's bars as they are to be used, the ways in which they could only give wrong results, and their doubts."""
+    """Bars as they are to be used; each way in which they could only give wrong results; and their doubts."""
     faults = list(row_faults(bars, source))
     if "adj_factor" in bars.columns:
         return bars, [*faults, *_factor_faults(bars, source)], no_doubts()

@@ -6,6 +6,7 @@ from pathlib import Path
 from resgat.core.errors import InputError
 from resgat.core.hardware import memory_bytes
 from resgat.core.threads import cores
+from resgat.data.panel import require_size
 from resgat.factors.stored import block_days
 from resgat.pipeline.config.schema import Config
 
@@ -30,6 +31,17 @@ def require_memory(config: Config, days: int, stocks: int, factors: int) -> None
         raise InputError(
             f"{days:,} days x {stocks:,} stocks need about {needed:.1f} GB of memory, and there are {there:.1f}. Use "
             "fewer stocks, days or models, or set memory_gb to try it anyway."
+        )
+
+
+def require_panel(days: int, stocks: int) -> None:
+    """Refuse data that no config could run on."""
+    require_size(days, stocks)
+    needed, there = (LIBRARIES + days * stocks * PANEL_CELL) / 1e9, memory_bytes() / 1e9
+    if needed > there:
+        raise InputError(
+            f"{days:,} days x {stocks:,} stocks need about {needed:.1f} GB of memory, and there are {there:.1f}. Use "
+            "fewer stocks or days."
         )
 
 

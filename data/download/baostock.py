@@ -2,25 +2,39 @@
 
 import io
 import socket
+import tempfile
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import redirect_stdout
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import redirect_stdout, suppress
 from datetime import date, timedelta
 from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import polars as pl
+from filelock import FileLock, Timeout
 
 from resgat.data.calendars import calendar_of
 from resgat.data.download import source
-from resgat.data.download.source import SIZES, FetchError, Request, Source, Unreliable
+from resgat.data.download.source import SIZES, FetchError, Request, Source, Unreliable, by_day
 
 FIELDS = "date,code,open,high,low,close,preclose,volume,amount,turn,tradestatus,isST"
 LISTS = {"csi500": "query_zz500_stocks", "csi300": "query_hs300_stocks", "sse50": "query_sz50_stocks"}
-PAGE, BLACKLISTED = 2000, "10001011"
+PAGE, LOCK_SECONDS = 2000, 600
+LOCK = Path(tempfile.gettempdir(), "resgat-baostock.lock")
+# Error codes that no second try will pass.
+FINAL = {
+    "10001004": "baostock no longer serves this version of its client. Run: pip install --upgrade baostock.",
+    "10001005": "baostock counts too many logins from this address. End its other clients, and wait some minutes.",
+    "10001011": "baostock has blacklisted this address. Wait a day.",
+}
 INDUSTRY_WEEKS, STOCK = 13, "1"
 QUARTER_ENDS = [(3, 31), (6, 30), (9, 30), (12, 31)]
+
+
+class _Refused(FetchError):
+    """The server will answer no call of any kind."""
 
 
 class _Socket(socket.socket):
@@ -50,12 +64,17 @@ class Baostock(Source):
     def __init__(self) -> None:
         super().__init__()
         self.api, self.connected = self.client(), False
+        self.lock = FileLock(LOCK, timeout=LOCK_SECONDS, mode=0o666)
         self.transport = self.api.util.socketutil
         self.transport.socket = SimpleNamespace(socket=_Socket, AF_INET=socket.AF_INET, SOCK_STREAM=socket.SOCK_STREAM)
 
     def close(self) -> None:
+        if self.connected:
+            with redirect_stdout(io.StringIO()), suppress(IndexError, OSError):
+                self.api.logout()
         self._disconnect()
         self.transport.socket = socket
+        self.lock.release(force=True)
 
     def index(self, symbol: str, first: date, last: date) -> Request:
         return Request("index", partial(self._history, symbol, "date,code,close", first, last))
@@ -79,9 +98,31 @@ class Baostock(Source):
                 query = partial(self._query, "query_profit_data", _code(symbol), str(end.year), str(end.month // 3))
                 yield Request(f"profit-{symbol}-{end}", query)
 
-    def bars(self, firsts: Mapping[str, date], last: date) -> Iterator[Request]:
+    def bars(self, firsts: Mapping[str, date], sessions: Sequence[date]) -> Iterator[Request]:
+        """The few latest days take one call each for the whole market, if the server grants this client that call."""
+        recent, days = by_day(firsts, sessions)
+        if days and (latest := self._day_if_served(days[-1], recent)) is not None:
+            for day in days:
+                yield Request(
+                    f"day-{day}-{len(recent)}", latest.clone if day == days[-1] else partial(self._day, day, recent)
+                )
+            firsts = {symbol: firsts[symbol] for symbol in sorted({*firsts} - {*recent})}
         for symbol, first in firsts.items():
-            yield Request(f"{symbol}-{first}", partial(self._history, symbol, FIELDS, first, last))
+            yield Request(f"{symbol}-{first}", partial(self._history, symbol, FIELDS, first, sessions[-1]))
+
+    def _day_if_served(self, day: date, symbols: list[str]) -> pl.DataFrame | None:
+        try:
+            return self._day(day, symbols)
+        except _Refused:
+            raise
+        except FetchError:
+            return None
+
+    def _day(self, day: date, symbols: list[str]) -> pl.DataFrame:
+        bars = self._query("query_daily_history_k_AStock", date=str(day))
+        if bars.is_empty() or not {*FIELDS.split(",")} <= {*bars.columns}:
+            raise FetchError(f"baostock has no bars for {day}, a trading day.")
+        return bars.select(FIELDS.split(",")).filter(pl.col("code").is_in([*map(_code, symbols)]))
 
     def _history(self, symbol: str, fields: str, first: date, last: date) -> pl.DataFrame:
         return self._query("query_history_k_data_plus", _code(symbol), fields, str(first), str(last), "d", "3")
@@ -102,14 +143,24 @@ class Baostock(Source):
             try:
                 with redirect_stdout(io.StringIO()):
                     if not self.connected:
-                        _check(self.api.login())
-                        self.connected = True
+                        self._log_in()
                     return _rows(getattr(self.api, method)(*arguments, **options))
+            except FetchError:
+                raise
             except (Unreliable, IndexError, KeyError, ValueError) as error:  # The last three are a garbled reply.
                 self._disconnect()
                 raise Unreliable(str(error)) from None
 
         return self.ask(call, " ".join([method, *arguments[:1], *options.values()]))
+
+    def _log_in(self) -> None:
+        """Two connections at once get the address blacklisted, so the machine has one."""
+        try:
+            self.lock.acquire()
+        except Timeout:
+            raise _Refused("Another fetch on this machine is using baostock. Wait until it has ended.") from None
+        _check(self.api.login())
+        self.connected = True
 
     def _disconnect(self) -> None:
         if connection := getattr(self.transport.context, "default_socket", None):
@@ -145,7 +196,7 @@ def _rows(reply: Any) -> pl.DataFrame:
 
 
 def _check(reply: Any) -> None:
-    if reply is not None and reply.error_code == BLACKLISTED:
-        raise FetchError("baostock has blacklisted this address. Wait a day.")
+    if reply is not None and reply.error_code in FINAL:
+        raise _Refused(FINAL[reply.error_code])
     if reply is None or reply.error_code != "0":
         raise Unreliable("no reply" if reply is None else f"error {reply.error_code}, {reply.error_msg}")

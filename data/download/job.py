@@ -70,14 +70,27 @@ def fetch(
         with locked(folder):
             record = folder / SPOOL / "plan.json"
             begun = json.loads(record.read_bytes()) if record.exists() else {}
-            if begun | {"last": plan["last"]} == plan and begun != plan:  # Finish that one first: it loses nothing.
-                _Download(vendor, folder, begun, track).run()
+            if begun != plan and begun | {"last": plan["last"]} == plan and _was_open(vendor, begun["last"], last):
+                _Download(vendor, folder, begun, track).run()  # Finish that one first: it loses nothing.
             elif begun != plan:
                 shutil.rmtree(folder / SPOOL, ignore_errors=True)
             manifest = read_manifest(folder)
             if manifest.get("fetched") != plan or manifest.get("short") or Path(plan["universe"]).is_absolute():
                 _Download(vendor, folder, plan, track).run()
     return last
+
+
+def _was_open(vendor: Source, day: str, last: date) -> bool:
+    """By the vendor's index. Our calendar knows neither sudden closures nor the holidays of later years."""
+    if (first := date.fromisoformat(day)) > last:
+        return False
+    reply = vendor.index(vendor.default_index, first, last).send()
+    return reply.height > 0 and first in _read(vendor, [reply])[0].rows["date"]
+
+
+def _read(vendor: Source, replies: list[pl.DataFrame]) -> list[Table]:
+    """Like a vendor's files."""
+    return read_sheets([Sheet(vendor.name, [""], reply.columns, reply.lazy()) for reply in replies], Options())
 
 
 def _plan(vendor: Source, folder: Path, universe: str | None, start: date | None, last: date) -> dict[str, Any]:
@@ -131,9 +144,12 @@ class _Download:
         vendor, universe, origin = self.vendor, self.plan["universe"], self.start - WARM_UP
         since = self.through + timedelta(1) if self.through else self.start
         stored, index = read_stored(self.folder), INDICES[self.indices[0]] if self.indices else vendor.default_index
-        tables = self._ask("Index", [vendor.index(index, self.through or origin, self.last)])
+        tables = self._ask(
+            "Index", [vendor.index(index, self.through - 3 * OVERLAP if self.through else origin, self.last)]
+        )
         if not tables or tables[0].rows["date"].max() != self.last:
             raise self._discard("index", f"{vendor.name} has not published {self.last} yet")
+        sessions = tables[0].rows["date"].unique().sort().to_list()
         members, symbols = self._index_members(since) if self.lists else self._given_members(universe)
         listed = set(symbols)
         if self.lists:
@@ -148,10 +164,10 @@ class _Download:
             or not (self.through and self.lists)
             or newest.get(symbol, origin) > self.last - DELISTED
         }
-        bars = self._ask("Bars", vendor.bars(firsts, self.last))
+        bars = self._ask("Bars", vendor.bars(firsts, sessions))
         if stored.bars.height and (revised := _revised(stored.bars, bars, newest)):
             bars = [table._replace(rows=table.rows.filter(~pl.col("symbol").is_in(revised))) for table in bars]
-            bars += self._ask("Revised bars", vendor.bars(dict.fromkeys(revised, origin), self.last))
+            bars += self._ask("Revised bars", vendor.bars(dict.fromkeys(revised, origin), sessions))
         notes, short = self._check(bars, firsts)
         statements = self._ask("Statements", vendor.statements(self._periods(stored, firsts), self.last))
         tables = [table for table in (*tables, *members, *labels, *bars, *statements) if table.rows.height]
@@ -201,9 +217,7 @@ class _Download:
         )
 
     def _ask(self, title: str, requests: Iterable[Request]) -> list[Table]:
-        """The replies, read like a vendor's files."""
-        replies = self._replies(title, requests)
-        return read_sheets([Sheet(self.vendor.name, [""], reply.columns, reply.lazy()) for reply in replies], Options())
+        return _read(self.vendor, self._replies(title, requests))
 
     def _replies(self, title: str, requests: Iterable[Request]) -> list[pl.DataFrame]:
         """Each is put on disk as it comes. Those with the same columns are joined."""

@@ -1,7 +1,7 @@
 """What a vendor must offer, and how patiently it is asked."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date, timedelta
 from importlib import import_module
 from typing import Any, NamedTuple, TypeVar
@@ -36,6 +36,16 @@ class Request(NamedTuple):
     send: Callable[[], pl.DataFrame]
 
 
+def by_day(firsts: Mapping[str, date], sessions: Sequence[date]) -> tuple[list[str], list[date]]:
+    """The stocks that lack so few days that it takes fewer calls to ask for the whole market's; and those days."""
+    recent = {
+        symbol: day
+        for symbol, day in firsts.items()
+        if day >= sessions[0] and (sessions[-1] - day).days < len(firsts) / 4
+    }
+    return list(recent), [day for day in sessions if day >= min(recent.values(), default=date.max)]
+
+
 class Source:
     name: str
     market = "cn"
@@ -68,8 +78,8 @@ class Source:
         """`periods` has the day after which each stock's periods are wanted."""
         return iter(())
 
-    def bars(self, firsts: Mapping[str, date], last: date) -> Iterator[Request]:
-        """`firsts` has each stock's first wanted day."""
+    def bars(self, firsts: Mapping[str, date], sessions: Sequence[date]) -> Iterator[Request]:
+        """`firsts` has each stock's first wanted day. `sessions` are the latest of the vendor's index."""
         raise NotImplementedError
 
     def close(self) -> None:

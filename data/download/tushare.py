@@ -1,23 +1,23 @@
 """tushare Pro. Its client turns an HTTP error into an empty table, and its server cuts long replies silently."""
 
 import os
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, timedelta
 from functools import partial
 
 import polars as pl
 
 from resgat.core.errors import InputError
-from resgat.data.calendars import calendar_of
 from resgat.data.download import source
-from resgat.data.download.source import SIZES, FetchError, Request, Source, Unreliable
+from resgat.data.download.source import SIZES, FetchError, Request, Source, Unreliable, by_day
 from resgat.data.symbols import INDICES
 
 BARS = "ts_code,trade_date,open,high,low,close,pre_close,vol,amount"
 CAPS = "ts_code,trade_date,total_mv,circ_mv"
 STATEMENT_KEYS = "ts_code,ann_date,f_ann_date,end_date,report_type,update_flag"
 STATEMENTS = {"income": "total_revenue,n_income_attr_p", "balancesheet": "total_hldr_eqy_exc_min_int"}
-RATE_LIMITED, RATE_SECONDS = "每分钟最多访问", 61
+RATE_LIMITED, RATE_SECONDS = re.compile("每分钟最多访问|频率超限"), 61
 MAX_PAGES = 200
 
 
@@ -54,13 +54,13 @@ class Tushare(Source):
                 query = partial(self._table, api, f"{STATEMENT_KEYS},{items}", ts_code=symbol, **_span(after, last))
                 yield Request(f"{api}-{symbol}-{after}", query)
 
-    def bars(self, firsts: Mapping[str, date], last: date) -> Iterator[Request]:
+    def bars(self, firsts: Mapping[str, date], sessions: Sequence[date]) -> Iterator[Request]:
         """One call serves a stock's history, or the whole market's day. The few latest days go the second way."""
-        recent = {symbol: first for symbol, first in firsts.items() if (last - first).days < len(firsts) / 4}
-        for day in calendar_of("cn").between(min(recent.values()), last) if recent else []:
-            yield Request(f"day-{day}-{len(recent)}", partial(self._day, day, list(recent)))
-        for symbol in [symbol for symbol in firsts if symbol not in recent]:
-            span = _span(firsts[symbol], last)
+        recent, days = by_day(firsts, sessions)
+        for day in days:
+            yield Request(f"day-{day}-{len(recent)}", partial(self._day, day, recent))
+        for symbol in sorted({*firsts} - {*recent}):
+            span = _span(firsts[symbol], sessions[-1])
             yield Request(f"{symbol}-{firsts[symbol]}", partial(self._with_caps, ts_code=symbol, **span))
 
     def _day(self, day: date, symbols: list[str]) -> pl.DataFrame:
@@ -77,7 +77,14 @@ class Tushare(Source):
 
     def _lists(self, universe: str, first: date, last: date) -> pl.DataFrame:
         code = "399300.SZ" if universe == "csi300" else INDICES[universe]
-        lists = self._table("index_weight", "con_code,trade_date,weight", index_code=code, **_span(first, last))
+        # A year at a time, since the server refuses offsets above 100,000.
+        years = (
+            _span(max(first, date(year, 1, 1)), min(last, date(year, 12, 31)))
+            for year in range(first.year, last.year + 1)
+        )
+        lists = pl.concat(
+            self._table("index_weight", "con_code,trade_date,weight", index_code=code, **span) for span in years
+        )
         if lists.is_empty() or (lists["trade_date"].unique_counts() < 0.98 * SIZES[universe]).any():
             raise FetchError(f"tushare's lists of the members of {universe} are incomplete. Try a later --start.")
         return lists
@@ -115,9 +122,9 @@ class Tushare(Source):
             reply = self.api.query(api, fields=fields, **query)
         except Exception as error:  # A refusal is a bare Exception with the server's words, which may quote the token.
             words = str(error).replace(self.token, "***")
-            if type(error) is Exception and RATE_LIMITED not in words:
+            if type(error) is Exception and not RATE_LIMITED.search(words):
                 raise FetchError(f"tushare refuses {api}: {words} Check the token and its points.") from None
-            raise Unreliable(words, RATE_SECONDS if RATE_LIMITED in words else 0) from None
+            raise Unreliable(words, RATE_SECONDS if RATE_LIMITED.search(words) else 0) from None
         if not set(fields.split(",")) <= set(reply.columns):
             raise Unreliable("an HTTP error")
         return pl.from_pandas(reply[fields.split(",")].astype("string")).cast(pl.String)

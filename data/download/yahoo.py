@@ -1,6 +1,6 @@
 """Yahoo through yfinance, for US stocks. Its prices are restated at each split, so the splits are undone here."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, timedelta
 from functools import partial
 
@@ -29,9 +29,9 @@ class Yahoo(Source):
     def index(self, symbol: str, first: date, last: date) -> Request:
         return Request("index", partial(self._history, symbol, first, last))
 
-    def bars(self, firsts: Mapping[str, date], last: date) -> Iterator[Request]:
+    def bars(self, firsts: Mapping[str, date], sessions: Sequence[date]) -> Iterator[Request]:
         for symbol, first in firsts.items():
-            yield Request(f"{symbol}-{first}", partial(self._history, symbol, first, last))
+            yield Request(f"{symbol}-{first}", partial(self._history, symbol, first, sessions[-1]))
 
     def _history(self, symbol: str, first: date, last: date) -> pl.DataFrame:
         """Asked for up to now, since a split after `last` has restated the prices too. Today's live bar is cut off."""

@@ -44,7 +44,7 @@ def to_dates(text: pl.Series, order: str | None = None, one_file: bool = True, z
     A moment, which is a time with an offset or an epoch number, gets its date in the exchange's time `zone`.
     """
     distinct, codes = text.unique().drop_nulls(), text.to_physical()
-    cells = [_plain(cell) for cell in distinct]
+    cells = [_plain(cell) for cell in distinct.cast(pl.String)]
     year_last = {
         cell: match for cell, plain in zip(distinct, cells, strict=True) if (match := YEAR_LAST.fullmatch(plain))
     }
@@ -61,10 +61,18 @@ def to_dates(text: pl.Series, order: str | None = None, one_file: bool = True, z
             )
         order = shown[0]
     days = pl.Series(text.name, [_exchange_date(plain, order, zone) for plain in cells], pl.Date)
-    typed = codes.replace_strict(distinct.to_physical(), days, default=None, return_dtype=pl.Date)
+    typed = _looked_up(codes, distinct.to_physical(), days)
     if days.has_nulls():
         _refuse_unread(text, typed, "is not a date; write the exchange's date year first, as 2024-01-31")
     return typed
+
+
+def _looked_up(codes: pl.Series, keys: pl.Series, values: pl.Series) -> pl.Series:
+    """Numbers that lie close together need no hashing."""
+    keys, values = keys.sort(), values[keys.arg_sort()]
+    if not (keys.dtype.is_integer() and len(keys) and keys[-1] - keys[0] < len(codes)):
+        return codes.replace_strict(keys, values, default=None, return_dtype=values.dtype)
+    return values.clear(keys[-1] - keys[0] + 1).scatter(keys - keys[0], values).gather(codes - keys[0])
 
 
 def to_times(text: pl.Series, order: str | None = None, zone: str | None = None) -> pl.Series:
@@ -133,6 +141,7 @@ def _unspaced(text: pl.Series) -> pl.Series:
     return signed.str.replace_all(r"[ '](\d{3})\b", "$1")
 
 
+@lru_cache(maxsize=1 << 15)
 def _plain(cell: str) -> str:
     return unicodedata.normalize("NFKC", cell).strip().lower()
 

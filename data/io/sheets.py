@@ -128,7 +128,7 @@ def cells(sheet: Sheet) -> pl.DataFrame:
     names = [str(n) for n in range(len(sheet.header))]
     if isinstance(sheet.rows, pl.LazyFrame):
         try:
-            table = sheet.rows.select(pl.nth(n).alias(name) for n, name in enumerate(names)).collect()
+            table = sheet.rows.select(pl.nth(n).alias(name) for n, name in enumerate(names)).collect(engine="streaming")
         except pl.exceptions.PolarsError as error:
             raise _unreadable(sheet.source, error) from error
     else:
@@ -163,7 +163,9 @@ def plain_cells(
         return None
     schema = {str(n): kinds.get(n, pl.String) for n in range(len(sheets[0].header))}
     try:
-        rows = pl.scan_csv(bodies, has_header=False, separator=separator, schema=schema, null_values=[*missing] or None)
+        rows = pl.scan_csv(
+            b"".join(bodies), has_header=False, separator=separator, schema=schema, null_values=[*missing] or None
+        )
         table = rows.select(map(str, kinds)).collect()
     except pl.exceptions.PolarsError:
         return None

@@ -113,6 +113,23 @@ def zone_of(symbols: pl.Series) -> str | None:
     return ZONES["cn" if 2 * some.str.contains(r"\d{6}|^\d+$").sum() > len(some) else "us"]
 
 
+def filtered(table: pl.DataFrame, kept: pl.Expr) -> pl.DataFrame:
+    """A column at a time, so that a large table is never held twice. It empties `table`."""
+    mask = table.select(kept).to_series()
+    return pl.DataFrame([table.drop_in_place(name).filter(mask) for name in table.columns])
+
+
+def by_date(table: pl.DataFrame) -> pl.DataFrame:
+    """Sorted by date and symbol, a column at a time. It empties `table`, unless that is in order or lacks a key."""
+    if table["date"].has_nulls() or table["symbol"].has_nulls():
+        return table
+    stock = table["symbol"].cast(pl.Enum(distinct(table["symbol"]).sort())).to_physical()
+    if (key := table["date"].to_physical().cast(pl.Int64) * (1 << 32) + stock).is_sorted():
+        return table
+    order = key.arg_sort()
+    return pl.DataFrame([table.drop_in_place(name).rechunk().gather(order) for name in table.columns])
+
+
 def distinct(column: pl.Series) -> pl.Series:
     """Its values, each once. Where they come in runs, comparing neighbours is faster than hashing every one."""
     in_runs = len(column) > 1 and column[0] == column[1]
@@ -166,12 +183,16 @@ def without_repeats(ordered: pl.DataFrame, keys: list[str], source: str) -> pl.D
 def _blank_to_null(column: pl.Series) -> pl.Series:
     if column.dtype.is_float():
         return column.fill_nan(None) if column.is_nan().any() else column
-    if column.dtype != pl.String:
+    if column.dtype not in (pl.String, pl.Categorical):
         return column
-    values = distinct(column)  # A long column repeats a few values, and most need no change.
+    values = distinct(column).cast(pl.String)  # A long column repeats a few values, and most need no change.
     clean = values.str.strip_chars().str.normalize("NFC").replace("", None)
     changed = values.ne_missing(clean)
-    return column.replace(values.filter(changed), clean.filter(changed)) if changed.any() else column
+    return (
+        column.cast(pl.String).replace(values.filter(changed), clean.filter(changed)).cast(column.dtype)
+        if changed.any()
+        else column
+    )
 
 
 def _is_numeric(column: pl.Series, commas: bool) -> bool:

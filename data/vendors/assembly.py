@@ -1,6 +1,5 @@
 """Put an import's tables together with what is already stored."""
 
-import re
 from collections import defaultdict
 from dataclasses import replace
 from datetime import date
@@ -16,8 +15,8 @@ from resgat.data.actions import ACTION_KEYS, ex_dates
 from resgat.data.doubts import doubts_of, notes_on
 from resgat.data.ex_dates import EVIDENCE
 from resgat.data.io.tables import distinct, one_row_each
-from resgat.data.markets import A_SHARE, is_a_share
-from resgat.data.schema import KEYS, LEVELS, MarketData
+from resgat.data.markets import A_SHARE
+from resgat.data.schema import KEYS, LABELS, LEVELS, MarketData
 from resgat.data.symbols import one_spelling, spelt_as
 from resgat.data.universes import MEMBERS
 from resgat.data.validation import BY_PERIOD, check_benchmark, dated_by_period
@@ -108,7 +107,7 @@ def assemble(tables: Tables, stored: MarketData, history: History, options: Opti
         relabelled = bars.select(
             pl.any_horizontal(
                 pl.col(name).ne_missing(history.bars.get_column(name, default=None))
-                for name in side_tables.LABELS
+                for name in LABELS
                 if name in bars.columns
             ).sum()
         ).item()
@@ -130,7 +129,8 @@ def assemble(tables: Tables, stored: MarketData, history: History, options: Opti
 
 def _bars(tables: list[Table], history: History, notes: list[Note]) -> tuple[list[Sorted], list[str]]:
     """The tables as traded, on all cores; and the symbols of the folder as it will be. It empties `tables`."""
-    jobs, days = [], defaultdict(list)
+    jobs: list = []
+    days = defaultdict(list)
     while tables:
         table = tables.pop(0)
         dates = table.rows.head(1000).group_by("_source").agg(pl.col("date").n_unique())["date"]
@@ -145,7 +145,8 @@ def _bars(tables: list[Table], history: History, notes: list[Note]) -> tuple[lis
         jobs.append((group[0].layout, rows, True))
     days.clear()
     given = {symbol for found in in_threads(lambda job: distinct(job[1]["symbol"]), jobs) for symbol in found}
-    spelling, found = one_spelling(given, history.stocks), []
+    spelling = one_spelling(given, history.stocks)
+    found: list[Note] = []
 
     def convert(n: int) -> Sorted:
         (layout, rows, one_download), jobs[n] = jobs[n], None
@@ -161,8 +162,11 @@ def _bars(tables: list[Table], history: History, notes: list[Note]) -> tuple[lis
     symbols = sorted(
         {*history.stocks, *(symbol for part in parts for symbol in distinct(part.bars["symbol"]))} - indices
     )
-    if len(markets := {is_a_share(symbol): symbol for symbol in symbols if re.search(rf"{A_SHARE}|^\D+$", symbol)}) > 1:
-        raise InputError(f"{markets[True]} and {markets[False]} are of two markets. Keep each in a folder of its own.")
+    codes, tickers = (
+        pl.Series(symbols, dtype=pl.String).str.extract(kind, 0).drop_nulls() for kind in (A_SHARE, r"^\D+$")
+    )
+    if len(codes) and len(tickers):
+        raise InputError(f"{codes[-1]} and {tickers[-1]} are of two markets. Keep each in a folder of its own.")
     return parts, symbols
 
 
@@ -246,7 +250,7 @@ def _labels(rows: pl.DataFrame, notes: list[Note]) -> pl.DataFrame:
         notes.append(Note("undated_industries"))
         rows = rows.drop("name", strict=False).with_columns(date=UNDATED)
     rows = side_tables.with_levels(rows)
-    return rows.select(*KEYS, *(name for name in side_tables.LABELS if name in rows.columns)).drop_nulls([*KEYS])
+    return rows.select(*KEYS, *(name for name in LABELS if name in rows.columns)).drop_nulls([*KEYS])
 
 
 def _with_labels(held: MarketData, labels: pl.DataFrame) -> MarketData:

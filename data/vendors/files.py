@@ -175,7 +175,7 @@ def read_sheets(sheets: Sequence[Sheet], options: Options) -> list[Table]:
             rows = check_actions(named_cells(sheet, ACTION_KEYS), sheet.source)
             header = {cell: name if (name := column_name(cell)) in rows.columns else "" for cell in sheet.header}
             tables.append(Table(ACTIONS, rows.with_columns(_source=source), header=header))
-        elif is_announced(sheet.header):
+        elif is_announced(tuple(sheet.header)):
             rows, header = read_announced(sheet)
             tables.append(Table(STATEMENTS, rows.with_columns(_source=source), header=header))
         else:
@@ -327,7 +327,9 @@ def _plain(
     sheets: Sequence[Sheet], plan: _Plan, schema: Schema, options: Options
 ) -> tuple[pl.DataFrame, list[int]] | None:
     kinds = {name: schema.get(name, pl.Float64) for name in plan.names.values()}
-    parsed: Schema = {name: PARSED_AS.get(kind, pl.String) for name, kind in kinds.items()}
+    parsed: dict[str, type[pl.DataType]] = {name: PARSED_AS.get(kind, pl.String) for name, kind in kinds.items()}
+    if "date" in kinds and _has_compact_dates(sheets[0], plan):
+        parsed["date"] = pl.Int32
     missing = ["None", "null"] if plan.layout.name in ("NetEase", "Yahoo") else []
     found = plain_cells(sheets, {n: parsed[name] for n, name in plan.names.items()}, missing)
     if found is None:
@@ -344,6 +346,14 @@ def _plain(
         return None
     rows = conform(rows, kinds, [], sheets[0].source)
     return (rows, found[1]) if rows.height == sum(found[1]) else None
+
+
+def _has_compact_dates(sheet: Sheet, plan: _Plan) -> bool:
+    """Those like 20240131 are fastest read as numbers."""
+    first = (
+        sheet.rows[:1000].partition(b"\n")[0].split(sheet.separator.encode()) if isinstance(sheet.rows, bytes) else []
+    )
+    return any(plan.names.get(n) == "date" and re.fullmatch(rb"[12]\d{7}", cell) for n, cell in enumerate(first))
 
 
 def _finish(rows: pl.DataFrame, counts: list[int], sheets: Sequence[Sheet], plan: _Plan) -> pl.DataFrame:

@@ -20,7 +20,7 @@ FEW = 0.2
 
 
 def with_list(held: MarketData, name: str, rows: pl.DataFrame, options: Options) -> MarketData:
-    """`rows` are `symbol, start, end`, which speak of their own stocks; or whole dated lists, with or without weights."""
+    """`rows` are `symbol, start, end`, which speak of their own stocks; or whole dated lists, perhaps with weights."""
     source, weights, through = rows["_source"][0], None, None
     if "index" in rows.columns:
         rows = side_tables.one_index(rows, "index", options.universe, "--universe").drop("index")

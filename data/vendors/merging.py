@@ -2,7 +2,7 @@
 
 from datetime import date
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -50,7 +50,8 @@ class Weighed(NamedTuple):
 def weighed(lot: Lot, terms: Terms) -> Weighed:
     """A stored row never gives way to a doubt, unless that is asked for: the new rows that raise it do."""
     new, faults = _one_layer(lot.new)
-    new, refused = _with_rescaled(lot.stored, new), []
+    new = _with_rescaled(lot.stored, new)
+    refused: list[pl.DataFrame] = []
     while True:
         rows = _merged(lot, new, terms)
         step, doubted, reasons = weigh(rows, terms.context)
@@ -115,7 +116,7 @@ def _keys(rows: pl.DataFrame) -> np.ndarray:
     return (rows["_stock"].to_numpy().astype(np.int64) << 32) + rows["date"].to_physical().to_numpy()
 
 
-def _padded(rows: pl.DataFrame, **columns: type[pl.DataType]) -> pl.DataFrame:
+def _padded(rows: pl.DataFrame, **columns: Any) -> pl.DataFrame:
     """With every column of EVIDENCE, and these."""
     absent = {name: kind for name, kind in (EVIDENCE | columns).items() if name not in rows.columns}
     return rows.with_columns(pl.lit(None, kind).alias(name) for name, kind in absent.items())
@@ -165,7 +166,7 @@ def overlaid(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
     if new.join(old, on=[*KEYS], how="semi").is_empty():
         return pl.concat([old, new], how="diagonal")
     schema = {**EVIDENCE, "_changed": pl.Boolean, **old.schema, **new.schema}
-    old, new = (_padded(rows, **schema) for rows in (old, new))  # type: ignore[arg-type]
+    old, new = (_padded(rows, **schema) for rows in (old, new))
     both, names = old.join(new, on=[*KEYS], suffix="_new"), [name for name in schema if name not in KEYS]
     was_estimated, is_estimated = ESTIMATED, pl.col("_estimated_new").fill_null(False)
     stays, same_basis = is_estimated & ~was_estimated, ~(is_estimated | was_estimated)
@@ -182,9 +183,13 @@ def overlaid(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
             return pl.when(stays).then(was).when(same_basis).then(pl.coalesce(now, was)).otherwise(now)
         return pl.when(stays).then(pl.coalesce(was, now)).otherwise(pl.coalesce(now, was))
 
-    changed = pl.any_horizontal(value(name).ne_missing(pl.col(name)) for name in names if name[0] != "_")
+    def differs(name: str) -> pl.Expr:
+        unequal = value(name).ne_missing(pl.col(name))
+        return unequal & ~value(name).is_close(pl.col(name)).fill_null(False) if schema[name] == pl.Float64 else unequal
+
+    changed = pl.any_horizontal(differs(name) for name in names if name[0] != "_")
     changed = pl.when(pl.col("_changed").is_not_null()).then(pl.col("_changed") | changed)
-    told = pl.any_horizontal(value(name).ne_missing(pl.col(name)) for name in EVIDENCE)
+    told = pl.any_horizontal(differs(name) for name in EVIDENCE)
     values = {name: value(name) for name in names} | {"_changed": changed, "_corrected": corrected & keeps_link}
     if "_was_after" in schema:
         values["_was_after"] = pl.when(~told).then("_was_after")
@@ -231,7 +236,7 @@ def with_facts(rows: pl.DataFrame, facts: pl.DataFrame) -> pl.DataFrame:
         events = facts.select(*KEYS, adj_factor="event_factor").drop_nulls().sort("date")
         facts = rows.select(*KEYS).sort("date").join_asof(events, on="date", by="symbol", check_sortedness=False)
     names = [name for name in facts.columns if name not in KEYS]
-    rows = _padded(rows, **{name: facts.schema[name] for name in names if name != "adj_factor"})  # type: ignore[misc]
+    rows = _padded(rows, **{name: facts.schema[name] for name in names if name != "adj_factor"})
     rows = rows.join(
         facts.rename(lambda name: name if name in KEYS else f"{name}_new"),
         on=[*KEYS],
@@ -257,8 +262,8 @@ def with_facts(rows: pl.DataFrame, facts: pl.DataFrame) -> pl.DataFrame:
 
 
 def _with_factor(rows: pl.DataFrame, step: np.ndarray, since: date) -> pl.DataFrame:
-    """It starts from the stored one, or else the vendor's. Either keeps its last digits where it is only rounding apart."""
-    known = [pl.when(pl.col("date") < since).then("adj_factor")] if "adj_factor" in rows.columns else []
+    """It starts from the stored one, or else the vendor's, and keeps their digits where only rounding differs."""
+    known: list[pl.Expr] = [pl.when(pl.col("date") < since).then("adj_factor")] if "adj_factor" in rows.columns else []
     known += [pl.col(name) for name in ("_factor", "adj_factor") if name in rows.columns]
     first = np.diff(rows["_stock"].to_numpy(), prepend=-1) != 0
     base = rows.select(pl.coalesce(*known, 1.0)).to_series().to_numpy()

@@ -138,7 +138,7 @@ class _Judge:
         return rows.filter(pl.col("symbol").is_in(indices)), others
 
     def without_faults(self) -> pl.DataFrame:
-        """Returns the halts. Vendors spell one as zero prices, a repeated close or an empty row. None trades a share."""
+        """Returns the halts. Vendors spell one as zero prices, a repeated close or an empty row."""
         volume, low, high = pl.col("volume"), pl.col("low"), pl.col("high")
         idle, halts = (volume.fill_null(0).abs() < 1) & ~(high > low).fill_null(False), self.bars.clear()
         if self.any(idle):
@@ -175,7 +175,7 @@ class _Judge:
             self.bars = _in_shares(self.bars, self.notes)
         if self.has("adj_factor"):
             self.set_aside(twice=_adjusted_twice(self.bars, self.layout) & ~self.marked("_by_return"))
-        if suspect or self.layout.basis == "adjusted" or self.any(OFF_TICK | (pl.col("volume") % 1 > 0.01)):
+        if suspect or self.layout.basis == "adjusted" or self.any(self.is_fine_grained()):
             self.find_adjusted()
         if self.layout.name in ("JoinQuant", "RiceQuant") and not (
             self.has("adj_factor", "_level") or self.layout.basis
@@ -197,11 +197,16 @@ class _Judge:
                     Note("no_ex_dates", count=never.height, symbol=never["symbol"][0], date=never["date"][0])
                 )
 
+    def is_fine_grained(self) -> pl.Expr:
+        """Shares trade whole and in cents."""
+        parts = (pl.col("volume") - pl.col("volume").round()).abs() > 0.01
+        return OFF_TICK | parts if self.layout.adjusts == "volume too" else OFF_TICK
+
     def marked(self, name: str) -> pl.Expr:
         return pl.col(name).fill_null(False) if self.has(name) else pl.lit(False)
 
     def find_adjusted(self) -> None:
-        """`_level` is the adjusted close of each run that is adjusted. Its prices go back to what was traded, if they can."""
+        """An adjusted run keeps its close as `_level`. Its prices go back to what was traded, if they can."""
         layout, chinese = self.layout, pl.col("symbol").first().str.contains(A_SHARE)
         given = each_run(pl.col("adj_factor").is_not_null().any()) if self.has("adj_factor") else pl.lit(False)
         if layout.basis == "traded":
@@ -209,10 +214,8 @@ class _Judge:
         if layout.basis == "adjusted":
             adjusted = ~self.marked("_by_return")
         else:
-            # Shares trade whole and in cents. Our own columns promise prices as traded, which abroad may be finer.
-            finer = (OFF_TICK & (chinese | (pl.col("close") > 1))) | (pl.col("volume") % 1 > 0.01) & (
-                layout.adjusts == "volume too"
-            )
+            # Our own columns promise prices as traded, which abroad may be finer than a cent.
+            finer = self.is_fine_grained() & (chinese | (pl.col("close") > 1))
             finer &= (chinese & self.has("amount")) | (layout is not PLAIN)
             adjusted = each_run((finer.mean() > 0.5) | streak(finer, RUN_DAYS))
             if self.has("amount") and layout.adjusts != "volume too":

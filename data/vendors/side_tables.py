@@ -6,10 +6,9 @@ import polars as pl
 
 from resgat.core.errors import InputError, suggest
 from resgat.core.notes import Note
-from resgat.data.schema import KEYS, LEVELS
+from resgat.data.schema import KEYS, LABELS
 from resgat.data.symbols import standard
 
-LABELS = [*LEVELS, "name"]
 CSRC = r"^[A-S]\d\d(\D|$)"
 
 
@@ -22,7 +21,7 @@ def merge_memberships(old: pl.DataFrame | None, new: pl.DataFrame) -> pl.DataFra
 
 
 def merge_members(old: pl.DataFrame | None, new: pl.DataFrame, through: object = None) -> pl.DataFrame:
-    """`new` is the whole list from its first start. If its lists end on `through`, later changes in `old` still stand."""
+    """`new` is the whole list from its first start. If it ends on `through`, later changes in `old` stand."""
     if old is None:
         return new
     changes = pl.concat([old["start"], (old["end"] + timedelta(1)).drop_nulls()])

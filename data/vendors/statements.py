@@ -1,5 +1,7 @@
 """Vendors' financial statements, and any other table that says when each of its rows was announced."""
 
+from functools import lru_cache
+
 import polars as pl
 
 from resgat.core.errors import InputError
@@ -34,7 +36,8 @@ ITEMS = {
 MIN_ROE = 0.001
 
 
-def is_announced(header: list[str]) -> bool:
+@lru_cache(maxsize=64)
+def is_announced(header: tuple[str, ...]) -> bool:
     names = {ALIASES.get(name, name) for name in (_name_and_unit(cell)[0] for cell in header)}
     return bool(names & {*ANNOUNCED_NAMES}) and "open" not in names
 

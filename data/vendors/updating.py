@@ -1,5 +1,6 @@
 """Apply an import's bars, halts, factors and caps to the latest part of the stored bars."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import date
@@ -20,6 +21,7 @@ from resgat.data.vendors.prices import Sorted
 
 LEAD_IN = UNLIMITED_BARS + 1
 WEIGHED_AGAIN = [*HELD, "displaces"]
+IS_FAULT = ~IS_NAMED & ~pl.col("reason").is_in(WEIGHED_AGAIN)
 NO_ROWS = pl.DataFrame(schema=KEYS)
 
 
@@ -58,117 +60,124 @@ def updated(
     new = [part.bars for part in parts if part.bars.height]
     faults, halts = [rows for part in parts for rows in part.faults], _joined(part.halts for part in parts)
     parts.clear()
-    brought = _joined(_runs(rows) for rows in [*new, *faults])
+    brought, count = _joined(_runs(rows) for rows in [*new, *faults]), history.bars.height
     history, waived, again = _with_accepted(history, options)
     new += [again] if again.height else []
-    stored, doubts, waiting = history.bars, history.doubts, history.waiting
-
-    if options.remove:
-        idle = [rows.filter(pl.col("volume").fill_null(0) == 0, _reason="volume").select(*KEYS) for rows in faults]
-        stored = stored.join(_joined([halts, *idle]), on=[*KEYS], how="anti", maintain_order="left")
-    if halts.height:
-        faults.append(halts.join(stored, on=[*KEYS], how="semi").with_columns(_reason=pl.lit("no_trade")))
-        idle = halts.select(*KEYS, _halted=True).join(stored, on=[*KEYS], how="anti")
-        waiting = _upserted(waiting, idle)
-    if doubts.height:  # A row that comes again answers whatever was said of it.
-        sent = _joined(rows.select(*KEYS) for rows in [*new, *faults, halts])
-        outdated = doubts.filter(~IS_NAMED, ~pl.col("reason").is_in(WEIGHED_AGAIN)).join(sent, on=[*KEYS], how="semi")
-        doubts = doubts.join(outdated, on=[*KEYS, "reason"], how="anti")
-    faulty = _joined((doubts_of(rows) for rows in faults), no_doubts())
+    history, faulty = _with_faults(history, new, faults, halts, options.remove)
 
     recent = pl.col("date") >= since
-    reopened = doubts.filter(recent, pl.col("reason").is_in([*NAMED, *WEIGHED_AGAIN]))
-    moved = [NO_ROWS if events is None else events.filter(recent), halts, faulty.drop_nulls([*KEYS]), reopened]
-    lot_of = _lots_of(new, [*facts, *moved], history)
-    touched = pl.col("symbol").is_in(list(lot_of))
-    cut = stored["date"].search_sorted(since, "left")
-    lead_in = _lead_in(stored[:cut].filter(touched), [s for s in lot_of if s in history.stocks], history.earlier)
-    old = _joined([lead_in, stored[cut:].filter(touched)])
-    held = _held(doubts, waiting, lead_in, touched)
-
-    days = np.unique(np.concatenate([history.days, *(rows["date"].unique().to_numpy() for rows in new)]))
-    skipped = _joined(
-        table.filter(~IS_NAMED, ~pl.col("reason").is_in(WEIGHED_AGAIN)).select(*KEYS).drop_nulls()
-        for table in (doubts, faulty)
+    reopened = history.doubts.filter(recent, pl.col("reason").is_in([*NAMED, *WEIGHED_AGAIN]))
+    between_bars = _joined(
+        rows.select(*KEYS).filter(recent).drop_nulls() for rows in (events, halts, faulty) if rows is not None
     )
-    idle = waiting.filter("_halted").select(*KEYS) if "_halted" in waiting.columns else None
-    context = Context(
-        events, idle, skipped.unique(), days if len({*history.stocks, *lot_of}) >= MARKET_STOCKS else None
+    lot_of = _lots_of(new, [*facts, between_bars, reopened], history)
+    touched, cut = pl.col("symbol").is_in(list(lot_of)), history.bars["date"].search_sorted(since, "left")
+    lead_in = _lead_in(
+        history.bars[:cut].filter(touched), [symbol for symbol in lot_of if symbol in history.stocks], history.earlier
     )
-    after_gaps = (
-        _joined(table.select(*KEYS) for table in moved[:3])
-        .sort("date")
-        .join_asof(
-            old.select(*KEYS, bar="date").sort("date"),
-            on="date",
-            by="symbol",
-            strategy="forward",
-            check_sortedness=False,
-        )
-    )
+    old = _joined([lead_in, history.bars[cut:].filter(touched)]).sort("symbol", "date")
+    held = _held(history.doubts, history.waiting, lead_in, touched)
     marks = _joined(
-        [waived, reopened.select(*KEYS, _accepted=False), after_gaps.select("symbol", date="bar", _accepted=False)]
+        [waived, *(rows.select(*KEYS, _accepted=False) for rows in (reopened, _next_bars(between_bars, old)))]
     )
+    context = _context(history, new, faulty, events, len({*history.stocks, *lot_of}))
     terms = Terms(context, since, marks.unique([*KEYS], keep="first"), options.remove)
 
-    given = facts
-    if early := [name for name in waiting.columns if name[0] != "_" and name not in KEYS]:
-        facts = [waiting.select(*KEYS, *early).filter(touched), *facts]
-    count = max(lot_of.values(), default=-1) + 1
-    olds, helds, news, knowns = (_by_lot(tables, lot_of, count) for tables in ([old], [held], new, facts))
-    new.clear()
-
-    def work(n: int) -> tuple[pl.DataFrame, list[pl.DataFrame], pl.DataFrame]:
-        lot = Lot(_joined(olds[n]).sort("symbol", "date"), _joined(helds[n]), news[n], knowns[n])
-        news[n] = []
-        if not (lot.stored.height or lot.held.height or lot.new):
-            return NO_ROWS, [], NO_ROWS
-        bars, found = weighed(lot, terms)
-        return bars.filter(recent) if lot.stored.height else bars, found, _untold(bars)
-
-    results = in_threads(work, range(count))
-    weighed_rows, found = (
-        [rows for rows, *_ in results if rows.height],
-        [rows for _, each, _ in results for rows in each if rows.height],
-    )
-    untold = _joined(
-        [_untold(old.sort("symbol", "date")).with_columns(-pl.col("untold")), *(each for *_, each in results)]
-    )
-    del results
-    changed = pl.concat([pl.Series(dtype=pl.Boolean), *(rows["_changed"] for rows in weighed_rows)])
-    weighed_rows.append(stored[cut:].filter(~touched).sort("symbol", "date"))
-    bars = _joined([stored[:cut], _by_date(weighed_rows)])
-    counts = Counts(changed.null_count(), int(changed.sum()), history.bars.height + changed.null_count() - bars.height)
+    early = history.waiting.drop("^_.*$").filter(touched)
+    tables = [old], [held], new, [early, *facts] if early.width > len(KEYS) else facts
+    rows, found, stocks = _weighed_in_lots([_by_lot(each, lot_of) for each in tables], new, terms, history.stocks)
+    changed = pl.concat([pl.Series(dtype=pl.Boolean), *(part["_changed"] for part in rows)])
+    rows.append(history.bars[cut:].filter(~touched).sort("symbol", "date"))
+    bars = _joined([history.bars[:cut], _by_date(rows)])
+    counts = Counts(changed.null_count(), int(changed.sum()), count + changed.null_count() - bars.height)
 
     raised = _joined([faulty, *(doubts_of(rows.drop("adj_factor", strict=False)) for rows in found)]).filter(
         recent.fill_null(True)
     )
-    doubts = _joined([doubts.join(reopened, on=[*KEYS, "reason"], how="anti"), raised])
+    _refuse_if_mostly_doubtful(raised, brought, options)
+    doubts = _joined([history.doubts.join(reopened, on=[*KEYS, "reason"], how="anti"), raised])
     if doubts.height:
         beside = doubts.join(bars.select(*KEYS, bar=True), on=[*KEYS], how="left", maintain_order="left")["bar"]
         doubts = doubts.with_columns(stored=pl.when(recent).then(beside.is_not_null()).otherwise("stored"))
-    doubts = doubts.unique(maintain_order=True).sort(*KEYS, "reason", maintain_order=True)
-    _refuse_if_mostly_doubtful(raised, brought, options)
+    days = history.days[history.days < np.datetime64(since)], bars[cut:]["date"].rle().struct.field("value").to_numpy()
+    history = replace(
+        history,
+        bars=_finished(bars),
+        doubts=doubts.unique(maintain_order=True).sort(*KEYS, "reason", maintain_order=True),
+        waiting=_still_waiting(history.waiting, found, facts, bars),
+        stocks=stocks,
+        days=np.concatenate(days),
+        count=history.count + counts.added - counts.removed,
+    )
+    return history, counts, raised
 
-    kept = [
-        rows.filter(pl.col("_reason").is_in(WEIGHED_AGAIN)).select(*KEYS, *({*EVIDENCE} & {*rows.columns}))
+
+def _with_faults(
+    history: History, new: list[pl.DataFrame], faults: list[pl.DataFrame], halts: pl.DataFrame, remove: bool
+) -> tuple[History, pl.DataFrame]:
+    """The history with the halts, and without the faults of rows that have come again; and the new faults."""
+    bars, doubts, waiting = history.bars, history.doubts, history.waiting
+    if remove:
+        no_volume = [rows.filter(pl.col("volume").fill_null(0) == 0, _reason="volume").select(*KEYS) for rows in faults]
+        bars = bars.join(_joined([halts, *no_volume]), on=[*KEYS], how="anti", maintain_order="left")
+    if halts.height:
+        faults = [*faults, halts.join(bars, on=[*KEYS], how="semi").with_columns(_reason=pl.lit("no_trade"))]
+        waiting = _upserted(waiting, halts.select(*KEYS, _halted=True).join(bars, on=[*KEYS], how="anti"))
+    if doubts.height:
+        sent = _joined(rows.select(*KEYS) for rows in [*new, *faults, halts])
+        doubts = doubts.join(
+            doubts.filter(IS_FAULT).join(sent, on=[*KEYS], how="semi"), on=[*KEYS, "reason"], how="anti"
+        )
+    return replace(history, bars=bars, doubts=doubts, waiting=waiting), _joined(map(doubts_of, faults), no_doubts())
+
+
+def _context(
+    history: History, new: list[pl.DataFrame], faulty: pl.DataFrame, events: pl.DataFrame | None, stocks: int
+) -> Context:
+    days = np.unique(np.concatenate([history.days, *(rows["date"].unique().to_numpy() for rows in new)]))
+    skipped = _joined(table.filter(IS_FAULT).select(*KEYS).drop_nulls() for table in (history.doubts, faulty))
+    halts = history.waiting.filter("_halted").select(*KEYS) if "_halted" in history.waiting.columns else None
+    return Context(events, halts, skipped.unique(), days if stocks >= MARKET_STOCKS else None)
+
+
+def _next_bars(days: pl.DataFrame, bars: pl.DataFrame) -> pl.DataFrame:
+    """For each `date, symbol`, that stock's first bar from then on."""
+    later = bars.select(*KEYS, bar="date").sort("date")
+    found = days.sort("date").join_asof(later, on="date", by="symbol", strategy="forward", check_sortedness=False)
+    return found.select("symbol", date="bar")
+
+
+def _weighed_in_lots(
+    tables: list[dict[int, list[pl.DataFrame]]], new: list[pl.DataFrame], terms: Terms, stocks: dict[str, int]
+) -> tuple[list[pl.DataFrame], list[pl.DataFrame], dict[str, int]]:
+    """The bars from `terms.since` on, the doubts, and History.stocks. It empties `tables` and `new`."""
+    new.clear()
+
+    def work(n: int) -> tuple[pl.DataFrame, list[pl.DataFrame], pl.DataFrame]:
+        old, held, brought, facts = (table.pop(n, []) for table in tables)
+        bars, found = weighed(Lot(_joined(old), _joined(held), brought, facts), terms)
+        untold = pl.concat([_untold(bars), _untold(_joined(old)).with_columns(-pl.col("untold"))])
+        return bars.filter(pl.col("date") >= terms.since) if old else bars, found, untold
+
+    results, stocks = in_threads(work, sorted({n for table in tables[:3] for n in table})), dict(stocks)
+    for symbol, change in (row for *_, untold in results for row in untold.rows()):
+        stocks[symbol] = stocks.get(symbol, 0) + change
+    doubts = [rows for _, found, _ in results for rows in found if rows.height]
+    return [bars for bars, *_ in results if bars.height], doubts, dict(sorted(stocks.items()))
+
+
+def _still_waiting(
+    waiting: pl.DataFrame, found: list[pl.DataFrame], facts: list[pl.DataFrame], bars: pl.DataFrame
+) -> pl.DataFrame:
+    held = [
+        rows.filter(pl.col("_reason").is_in(WEIGHED_AGAIN)).select(
+            *KEYS, *(name for name in EVIDENCE if name in rows.columns)
+        )
         for rows in found
     ]
-    for rows in [*kept, *(table for table in given if "event_factor" not in table.columns)]:
+    for rows in [*held, *(table for table in facts if "event_factor" not in table.columns)]:
         waiting = _upserted(waiting, rows.join(bars, on=[*KEYS], how="anti"))
-    if waiting.height:
-        waiting = waiting.join(bars, on=[*KEYS], how="anti").sort(*KEYS)
-    stocks = dict(history.stocks)
-    for symbol, change in untold.rows():
-        stocks[symbol] = stocks.get(symbol, 0) + change
-    known_days = history.days[history.days < np.datetime64(since)]
-    days = np.concatenate([known_days, bars[cut:]["date"].rle().struct.field("value").to_numpy()])
-    total = history.count + counts.added - counts.removed
-    return (
-        History(_finished(bars), history.earlier, doubts, waiting, dict(sorted(stocks.items())), days, total),
-        counts,
-        raised,
-    )
+    return waiting.join(bars, on=[*KEYS], how="anti").sort(*KEYS) if waiting.height else waiting
 
 
 def _joined(tables: Iterable[pl.DataFrame], empty: pl.DataFrame = NO_ROWS) -> pl.DataFrame:
@@ -225,7 +234,9 @@ def _held(doubts: pl.DataFrame, waiting: pl.DataFrame, lead_in: pl.DataFrame, to
         return NO_ROWS
     rows = rows.join(lead_in.group_by("symbol").agg(_last=pl.col("date").max()), on="symbol", how="left")
     rows = _as_bars(rows.filter((pl.col("date") > pl.col("_last")).fill_null(True)).drop("_last"))
-    return rows.join(waiting.select(*KEYS, *({*EVIDENCE} & {*waiting.columns})), on=[*KEYS], how="left")
+    return rows.join(
+        waiting.select(*KEYS, *(name for name in EVIDENCE if name in waiting.columns)), on=[*KEYS], how="left"
+    )
 
 
 def _lead_in(
@@ -240,7 +251,7 @@ def _lead_in(
 
 
 def _lots_of(new: list[pl.DataFrame], others: list[pl.DataFrame], history: History) -> dict[str, int]:
-    """Stocks are worked on some at a time, on all cores and within the processor's cache: where they can, as they came."""
+    """Stocks are worked on some at a time, within the processor's cache. Those that came together stay so."""
     lots: dict[str, int] = {}
     size = max(LOT_ROWS * max(len(history.stocks), 1) // max(history.bars.height, 1), 1)
     for symbols in in_threads(lambda rows: distinct(rows["symbol"]).sort(), [*new, *others]):
@@ -252,8 +263,8 @@ def _lots_of(new: list[pl.DataFrame], others: list[pl.DataFrame], history: Histo
     return lots
 
 
-def _by_lot(tables: list[pl.DataFrame], lot_of: dict[str, int], count: int) -> list[list[pl.DataFrame]]:
-    lots: list[list[pl.DataFrame]] = [[] for _ in range(count)]
+def _by_lot(tables: list[pl.DataFrame], lot_of: dict[str, int]) -> dict[int, list[pl.DataFrame]]:
+    lots = defaultdict(list)
     for table in filter(len, tables):
         if len(found := {lot_of[symbol] for symbol in distinct(table["symbol"])}) == 1:
             lots[found.pop()].append(table)

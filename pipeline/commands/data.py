@@ -81,8 +81,9 @@ def fetch(
 def check(data: Folder) -> None:
     """List what is missing, doubtful or impossible in the data."""
     from resgat.data.checks import check
+    from resgat.pipeline.sizing import require_panel
 
     with plain_errors():
-        summary, faults, notes = check(data)
+        summary, faults, notes = check(data, require_panel)
     print(f"{data}: {summary}", *(f"- {note}" for note in notes), *(f"Error: {fault}" for fault in faults), sep="\n")
     raise typer.Exit(1 if faults else 0)

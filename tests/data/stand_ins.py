@@ -52,6 +52,9 @@ class Baostock(socketserver.ThreadingTCPServer):
             code, fields, first, last = arguments[:4]
             rows = vendors.baostock(_between(self.bars, first, last)).filter(code=code)
             return rows.select(fields.split(",")), [code, fields, *arguments[2:]]
+        if method == "query_daily_history_k_AStock":
+            rows = vendors.baostock(_between(self.bars, *arguments * 2))
+            return rows, [",".join(rows.columns)]
         if method == "query_profit_data":
             code, year, quarter = arguments
             due = STATEMENTS.filter(
@@ -82,18 +85,19 @@ class _BaostockHandler(socketserver.StreamRequestHandler):
     def handle(self):
         for line in self.rfile:
             method, user, *rest = line.decode()[21:].split("\1")[:-1]
-            page, size, *arguments = rest
+            is_paged = method not in ("logout", "query_daily_history_k_AStock")
+            page, size, *arguments = rest if is_paged else ["1", "20000", *rest]
             self.server.calls.append((method, *arguments))
             fault = self.server.fault(method, page, arguments)
             if fault in ("hang", "close"):
                 time.sleep(0.5 * (fault == "hang"))
                 return
             body = [fault or "0", "words", method, user]
-            if method != "login" and not fault:
+            if method not in ("login", "logout") and not fault:
                 rows, echo = self.server.table(method, arguments)
                 records = rows.cast(pl.String).fill_null("").slice((int(page) - 1) * int(size), int(size)).rows()
-                body += [page, size, json.dumps({"record": records}), *echo]
-            text, packed = "\1".join([*body, ""]).encode(), method == "query_history_k_data_plus"
+                body += [*([page, size] if is_paged else []), json.dumps({"record": records}), *echo]
+            text, packed = "\1".join([*body, ""]).encode(), "history" in method
             text = zlib.compress(text) if packed else text
             self.wfile.write(f"00.9.40\1{96 if packed else 1:02}\1{len(text):010}".encode() + text + END)
 
@@ -109,7 +113,8 @@ class Tushare(HTTPServer):
         if api == "index_weight":
             lists = self.other if query["index_code"] == "399300.SZ" else self.lists
             rows = [(s, f"{day:%Y%m%d}", 100 / len(symbols)) for day, symbols in lists.items() for s in symbols]
-            return pl.DataFrame(rows, ["con_code", "trade_date", "weight"], orient="row")
+            rows = pl.DataFrame(rows, ["con_code", "trade_date", "weight"], orient="row")
+            return rows.filter(pl.col("trade_date").str.starts_with(query["end_date"][:4]))
         if api in ("income", "balancesheet"):
             announced, period = (pl.col(name).dt.strftime("%Y%m%d") for name in ("announced", "period"))
             rows = STATEMENTS.filter(announced.is_between(pl.lit(query["start_date"]), pl.lit(query["end_date"])))

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import polars as pl
 import pytest
+from filelock import FileLock
 from numpy.testing import assert_allclose
 from polars.testing import assert_frame_equal
 
@@ -36,7 +37,8 @@ def clock(monkeypatch):
 
 
 @pytest.fixture
-def baostock(monkeypatch, clock):
+def baostock(monkeypatch, clock, tmp_path):
+    monkeypatch.setattr("resgat.data.download.baostock.LOCK", tmp_path / "baostock.lock")
     constants = pytest.importorskip("baostock.common.contants")
     with stand_ins.serving(stand_ins.Baostock(MARKET, LISTS)) as server:
         monkeypatch.setattr(constants, "BAOSTOCK_SERVER_IP", "127.0.0.1")
@@ -73,7 +75,7 @@ def test_baostock_from_nothing_and_then_night_by_night(baostock, clock):
     assert_true(data.bars)
     assert set(data.bars["symbol"]) == set(STOCKS) and set(data.bars["industry"].tail(200)) == {"银行"}
     assert ("600000.SH", DAYS[0], date(2021, 4, 18)) in data.members.rows() and data.benchmark["date"][-1] == DAYS[-1]
-    assert min(call[3] for call in baostock.calls if call[0] == BARS) > str(DAYS[35])
+    assert min(call[3] for call in baostock.calls if call[0] == BARS) > str(DAYS[30])
     baostock.calls.clear()
     assert fetch("baostock", "data") == DAYS[-1] and baostock.calls == []
 
@@ -150,6 +152,62 @@ def test_several_universes_the_whole_market_and_statements(request, clock, monke
     assert_true(data.bars)
 
 
+@pytest.mark.parametrize("vendor", ["baostock", "tushare"])
+def test_a_holiday_that_the_calendar_does_not_know_blocks_no_later_night(request, clock, vendor):
+    symbols = [f"6000{n:02}.SH" for n in range(44)]
+    market = pl.concat(true_bars(symbol, 12, n) for n, symbol in enumerate([*symbols, "000905.SH"]))
+    market = market.with_columns(date=pl.col("date").replace(DAYS[10:12], DAYS[11:13]))
+    server = request.getfixturevalue(vendor)
+    server.bars = market
+    clock(DAYS[9])
+    fetch(vendor, "data", ",".join(symbols), DAYS[0])
+    clock(DAYS[10])
+    with pytest.raises(InputError, match="has not published"):
+        fetch(vendor, "data")
+    clock(DAYS[12])
+    server.calls.clear()
+    assert fetch(vendor, "data") == DAYS[12]
+    assert_true(read_folder("data").bars, market)
+    assert sum(call[0] in ("daily", BARS, "query_daily_history_k_AStock") for call in server.calls) < 12
+
+
+def test_baostock_asks_stock_by_stock_if_the_call_for_a_whole_day_is_denied(baostock, clock):
+    symbols = [f"6000{n:02}.SH" for n in range(40)]
+    baostock.bars = pl.concat(true_bars(symbol, 12, n) for n, symbol in enumerate([*symbols, "000905.SH"]))
+    baostock.fault = lambda method, *_: "10001006" if method == "query_daily_history_k_AStock" else None
+    for day in DAYS[10:12]:
+        clock(day)
+        fetch("baostock", "data", ",".join(symbols), DAYS[0])
+    assert_true(read_folder("data").bars, baostock.bars)
+
+
+@pytest.mark.parametrize(
+    ("code", "message"), [("10001004", "--upgrade"), ("10001005", "too many logins"), ("10001011", "blacklisted")]
+)
+def test_baostock_does_not_try_again_what_cannot_pass(baostock, code, message):
+    baostock.fault = lambda *_: code
+    with pytest.raises(InputError, match=message):
+        fetch("baostock", "data", start=DAYS[0])
+    assert len(baostock.calls) == 1
+
+
+def test_a_machine_has_one_baostock_session_and_logs_out(baostock, monkeypatch, tmp_path):
+    monkeypatch.setattr("resgat.data.download.baostock.LOCK_SECONDS", 0.01)
+    with FileLock(tmp_path / "baostock.lock"), pytest.raises(InputError, match="Another fetch on this machine"):
+        fetch("baostock", "data", "600000", DAYS[0])
+    assert baostock.calls == []
+    fetch("baostock", "data")
+    assert (baostock.calls[0][0], baostock.calls[-1][0]) == ("login", "logout")
+
+
+def test_tushares_weights_are_asked_for_by_year(tushare):
+    tushare.lists = {date(2020, 12, 31): STOCKS[:5]} | LISTS
+    fetch("tushare", "data", start=date(2021, 1, 4))
+    spans = [(query["start_date"], query["end_date"]) for api, query in tushare.calls if api == "index_weight"]
+    assert spans == [("20201120", "20201231"), ("20210101", f"{DAYS[-1]:%Y%m%d}")]
+    assert read_folder("data").universes["csi500"]["date"].n_unique() == 3
+
+
 def test_a_short_list_of_members_is_refused(baostock):
     baostock.lists = {date(2021, 1, 4): STOCKS[:2]}
     with pytest.raises(InputError, match="lists 2 members"):
@@ -167,12 +225,12 @@ def test_rows_past_the_cap_are_stored(tushare, clock):
 
 
 def test_tushare_waits_out_its_limits_and_never_writes_the_token(tushare, clock, tmp_path):
-    faults = [502, "抱歉, 您每分钟最多访问该接口200次"]
+    faults = [502, "抱歉, 您每分钟最多访问该接口200次", "抱歉, 您访问接口(daily)频率超限(400次/分钟)"]
     tushare.fault = lambda api: faults.pop() if api == "daily" and faults else None
     fetch("tushare", "data", start=DAYS[0])
     bars = read_folder("data").bars
     assert_true(bars)
-    assert 61 in clock.slept and bars.filter(pl.col("name") == "*ST某某")["date"].min() == date(2021, 3, 15)
+    assert clock.slept.count(61) == 2 and bars.filter(pl.col("name") == "*ST某某")["date"].min() == date(2021, 3, 15)
     assert not any(b"s3cret" in file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
     tushare.fault = lambda _: "the token s3cret has no points"
     result = resgat("fetch", "tushare", "--data", "other")
