@@ -41,6 +41,7 @@ class Advanced(NamedTuple):
     """Both over `days`."""
     trained_on: list[int]
     """The days on which new models took over."""
+    exchange: Exchange
 
 
 class Engine:
@@ -61,12 +62,12 @@ class Engine:
         offered = np.where(np.isin(days, list(skipped))[:, None], np.nan, scores)
         first = days.start - 1 if self.state.trader.own.closes else days.start
         exchange = open_exchange(training.trading, range(first, days.stop), config.trading, config.costs)
-        earlier = [self.trader.advance(part_of(exchange, slice(-1)), offered[:-1])] if len(days) > 1 else []
+        earlier = [self.trader.advance(over(exchange, exchange.days[:-1]), offered[:-1])] if len(days) > 1 else []
         save_state(Eve(self.trader.state, offered[-1]), symbols, eve)
-        last = self.trader.advance(part_of(exchange, slice(-2, None)), offered[-1:])
+        last = self.trader.advance(over(exchange, exchange.days[-2:]), offered[-1:])
         self.trader.save_learnt(eve / LEARNT)
         targets = Targets(*(np.concatenate(parts) for parts in zip(*earlier, last, strict=True)))
-        return Advanced(days, scores, targets, [fold.test.start for fold in scored.folds])
+        return Advanced(days, scores, targets, [fold.test.start for fold in scored.folds], exchange)
 
 
 def rebalance(
@@ -80,10 +81,15 @@ def rebalance(
     restore_state(saved := Eve(trader.state, np.empty(0)), symbols, eve)
     trader.load_learnt(eve / LEARNT)
     trader.take_over(account, period)
-    due = trader.advance(part_of(exchange, slice(-1, None)), saved.scores[None]).due
+    due = trader.advance(over(exchange, exchange.days[-1:]), saved.scores[None]).due
     return bool(due[0]), trader.strategy.state.period
 
 
-def part_of(exchange: Exchange, days: slice) -> Exchange:
-    stocks = np.arange(len(exchange.panel.symbols))
-    return exchange._replace(days=exchange.days[days], quotes=exchange.quotes.part(days, stocks))
+def over(exchange: Exchange, days: range) -> Exchange:
+    """The exchange over other days. Within its own, it shares its quotes and risk models."""
+    first, stocks = exchange.days.start, np.arange(len(exchange.panel.symbols))
+    if days.start < first or days.stop > exchange.days.stop:
+        return open_exchange(exchange.panel, days, exchange.trading, exchange.costs)
+    return exchange._replace(
+        days=days, quotes=exchange.quotes.part(slice(days.start - first, days.stop - first), stocks)
+    )

@@ -6,7 +6,7 @@ from datetime import date
 import numpy as np
 import polars as pl
 
-from resgat.backtest.exchange import HALF_CENT, open_exchange
+from resgat.backtest.exchange import HALF_CENT, Exchange
 from resgat.backtest.live.execution import EXECUTION_COLUMNS, executions, trades_of
 from resgat.backtest.live.reconciliation import Reconciled, locked_shares, reconcile, roll_forward
 from resgat.backtest.live.statement import (
@@ -22,8 +22,7 @@ from resgat.core.notes import Note
 from resgat.data.brokers.holdings import Holdings, Position
 from resgat.data.brokers.securities import Security
 from resgat.data.calendars import Calendar
-from resgat.data.panel import Panel
-from resgat.pipeline.config.schema import Config
+from resgat.pipeline.engine.engine import over
 from resgat.pipeline.nightly.account_record import AccountRecord
 from resgat.pipeline.nightly.request import Request
 from resgat.pipeline.nightly.status import Flags
@@ -32,9 +31,9 @@ from resgat.pipeline.nightly.status import Flags
 class CheckedAccount:
     """`doubts` stop the orders until they are accepted. `flags` only tell."""
 
-    def __init__(
-        self, request: Request, before: AccountRecord, config: Config, panel: Panel, calendar: Calendar
-    ) -> None:
+    def __init__(self, request: Request, before: AccountRecord, exchange: Exchange, calendar: Calendar) -> None:
+        """The exchange's panel ends with tonight."""
+        panel = exchange.panel
         self.request, self.before, self.panel, self.was = request, before, panel, before.by_stock(panel)
         self.session: date = panel.dates[-1].item()
         self.doubts: list[Note] = []
@@ -44,8 +43,7 @@ class CheckedAccount:
         self.is_continued = first > 0
         if before.night and not self.is_continued:
             self.doubts.append(Note("record_too_old", date=before.night))
-        days = range(first or len(panel.dates) - 2, len(panel.dates))
-        self.exchange = open_exchange(panel, days, config.trading, config.costs)
+        self.exchange = over(exchange, range(first or len(panel.dates) - 2, len(panel.dates)))
 
         self.statement = statement_of(request.holdings, self.exchange, request.settings.leave_alone)
         self.trades, self.executions = self._read_fills()

@@ -11,12 +11,12 @@ import polars as pl
 
 from resgat.allocation.orders import OrderSheet, fill_on_paper, order_sheet
 from resgat.backtest.benchmarks import universe_returns
-from resgat.backtest.exchange import Exchange, open_exchange
+from resgat.backtest.exchange import Exchange
 from resgat.core.notes import Note
 from resgat.data.calendars import Calendar
 from resgat.data.panel import Panel
 from resgat.pipeline.config.schema import Config
-from resgat.pipeline.engine.engine import Advanced
+from resgat.pipeline.engine.engine import Advanced, over
 from resgat.pipeline.nightly import guards, outputs
 from resgat.pipeline.nightly.monitor import Monitor, ic_summary
 from resgat.pipeline.nightly.state import NAV_COLUMNS, Record
@@ -90,7 +90,7 @@ class Issuer:
         """The nights are the last of the days that the engine advanced. Returns the last one's issue."""
         config, panel, account = self.config, self.panel, record.account
         first = nights.start - 1 if record.nav.height else nights.start
-        exchange = open_exchange(panel, range(first, nights.stop), config.trading, config.costs)
+        exchange = over(advanced.exchange, range(first, nights.stop))
         account.resume(exchange)
         limits, growth = record.limits * exchange.quotes.close[0], np.append(1.0, 1 + universe_returns(exchange))
         for night in nights:

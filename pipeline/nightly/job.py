@@ -9,7 +9,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from resgat.backtest.exchange import market_for
+from resgat.backtest.exchange import Exchange, market_for, open_exchange
 from resgat.core.errors import ImpossibleBars, InputError
 from resgat.core.notes import Note
 from resgat.data import calendars
@@ -170,7 +170,7 @@ class _Job:
             )
             for night in sorted((draft / "nights").iterdir()):
                 if night.name == self.folder.name:
-                    self._add_tonight(night, issue, panel, state / EVE, panel.symbols)
+                    self._add_tonight(night, issue, advanced.exchange, state / EVE, panel.symbols)
                 elif not is_issued(self.out / night.name):
                     self.outbox.add_folder(night, self.out / night.name)
         return self._commit()
@@ -218,9 +218,12 @@ class _Job:
             tonight, following = range(len(panel.dates) - 1, len(panel.dates)), self.calendar.after(session)
             resumed = Resumed(self.config, self.own, None, session)
             resumed.advance(tonight, (), following, Record.opened(stocks, 0.0), draft, eve)
-        self._add_tonight(None, Issue.of(self.config, status, record).flagged(self.flags), panel, eve, symbols)
+        exchange = open_exchange(panel, range(len(panel.dates))[-2:], self.config.trading, self.config.costs)
+        self._add_tonight(None, Issue.of(self.config, status, record).flagged(self.flags), exchange, eve, symbols)
 
-    def _add_tonight(self, shared: Path | None, issue: Issue, panel: Panel, eve: Path, symbols: list[str]) -> None:
+    def _add_tonight(
+        self, shared: Path | None, issue: Issue, exchange: Exchange, eve: Path, symbols: list[str]
+    ) -> None:
         """`shared` is the draft of the night's own folder, if that is new. An account without a name joins it there."""
         request, outbox = self.request, self.outbox
         is_apart = not request or request.name != UNNAMED
@@ -229,7 +232,7 @@ class _Job:
         if request:
             (draft := shared if shared and not is_apart else outbox.draft / "account").mkdir(exist_ok=True)
             records = Records(self.out, request.name)
-            checked = CheckedAccount(request, records.before(issue.date), self.config, panel, self.calendar)
+            checked = CheckedAccount(request, records.before(issue.date), exchange, self.calendar)
             if record := issue_orders(checked, issue, eve, symbols, records.of(issue.date), draft):
                 records.add(record, outbox)
             outbox.add_folder(draft, self._own_folder, kept=() if shared else SHARED_FILES, to_send=True)

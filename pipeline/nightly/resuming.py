@@ -1,9 +1,11 @@
 """Tonight's panel, and the engine as the last night left it. Without a state that fits, it is set up from nothing."""
 
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import date
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,8 @@ import polars as pl
 from resgat.core.errors import InputError
 from resgat.data.panel import Panel, build_panel
 from resgat.data.reading import read_folder
+from resgat.factors.formula_sets import refuse_seen_days
+from resgat.models.catalogue import ENSEMBLE, find_model
 from resgat.models.splits import scored_days
 from resgat.pipeline.cache import Cache, key_of
 from resgat.pipeline.config.schema import Config
@@ -48,7 +52,7 @@ class Resumed:
             self._restore(saved.symbols)
             if not self.engine.scorer.must_fit(session):
                 window = self.state.window
-                panel = read_window(window, self.folder, session)
+                panel = self._read_window(window, will_score=saved.header.last < session)
         if panel is None or not self._fits(panel):
             panel, window = self._read_history()
         if not self._fits(panel):
@@ -72,6 +76,7 @@ class Resumed:
                 days = range(panel.day_after(self.saved.header.last), len(panel.dates))
             else:
                 days, first_fill = self._test_so_far(next_session)
+                refuse_seen_days(config.factors.sets, first_fill)
                 engine.begin(training, days.start, first_fill)
                 record.ic = record.ic.filter("issued")
                 if len(days) < ENOUGH_FOR_A_RANGE:
@@ -91,6 +96,15 @@ class Resumed:
         self.state = NightlyStrategy(self.engine.state)
         if self.saved:
             self.saved.restore(self.state, symbols)
+
+    def _read_window(self, window: Window, will_score: bool) -> Panel | None:
+        """The models' libraries take longer to import than the bars to read, so the one is done beside the other."""
+        with ThreadPoolExecutor(1) as pool:
+            panel = pool.submit(read_window, window, self.folder, self.session)
+            for name in self.config.models if will_score else []:
+                if name not in (*self.own, ENSEMBLE):
+                    import_module(find_model(name).module)
+            return panel.result()
 
     def _read_history(self) -> tuple[Panel, Window]:
         whole = read_folder(self.folder)

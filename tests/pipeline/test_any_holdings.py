@@ -14,9 +14,11 @@ import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from resgat.backtest.exchange import open_exchange
+from resgat.backtest.settings import CostSettings, TradingSettings
 from resgat.data import InputError, calendars
 from resgat.data.markets import CHINA
-from resgat.pipeline import load_config
+from resgat.pipeline.config.nightly import NightlySettings
 from resgat.pipeline.nightly.account_record import STOCK_COLUMNS, AccountRecord
 from resgat.pipeline.nightly.checking import CheckedAccount
 from resgat.pipeline.nightly.request import Options, read_request
@@ -45,19 +47,20 @@ def account(panel):
         for row, stock in zip(held, stocks, strict=True)
     ]
     cash = float(CASH) + 1200 * panel.vwap[-1, stocks[0]]
-    return panel, held, AccountRecord(EVE, cash=cash, stocks=pl.DataFrame(rows, STOCK_COLUMNS, orient="row"))
+    exchange = open_exchange(panel, range(len(panel.dates))[-2:], TradingSettings(), CostSettings())
+    return exchange, held, AccountRecord(EVE, cash=cash, stocks=pl.DataFrame(rows, STOCK_COLUMNS, orient="row"))
 
 
-def outcome(file, layout, panel, before, config=load_config()):  # noqa: B008
+def outcome(file, layout, exchange, before):
     """None for a refusal."""
     cash = None if layout in [*SELF_CHECKING, "by_hand"] else float(CASH)
     try:
-        request = read_request(Options(file, cash, None, None, None), config.nightly, CHINA)
-        checked = CheckedAccount(request, before, config, panel, calendars.calendar_of("cn"))
+        request = read_request(Options(file, cash, None, None, None), NightlySettings(), CHINA)
+        checked = CheckedAccount(request, before, exchange, calendars.calendar_of("cn"))
     except InputError:
         return None
     shares = checked.statement.shares
-    found = {panel.symbols[stock]: shares[stock] for stock in np.flatnonzero(shares)}
+    found = {exchange.panel.symbols[stock]: shares[stock] for stock in np.flatnonzero(shares)}
     is_empty = not found and not checked.statement.cash
     return None if checked.doubts or is_empty else (found, checked.statement.cash)
 
@@ -125,7 +128,7 @@ def true_rows(layout, held):
 
 
 def test_the_outcome_is_the_true_positions_or_a_refusal(account):
-    panel, held, before = account
+    exchange, held, before = account
     truth, seen = {row.symbol: row.shares for row in held}, Counter()
 
     @settings(max_examples=10 * settings.default.max_examples)
@@ -135,7 +138,7 @@ def test_the_outcome_is_the_true_positions_or_a_refusal(account):
         rows = retyped(rearranged(rows, rng) if not (is_first_night and is_cut) else rows, rng)
         can_tell = not is_first_night or not is_cut or layout in SELF_CHECKING
         result = outcome(
-            saved(rows, rng, is_cut and can_tell), layout, panel, AccountRecord() if is_first_night else before
+            saved(rows, rng, is_cut and can_tell), layout, exchange, AccountRecord() if is_first_night else before
         )
         seen["refused" if result is None else "read"] += 1
         if result:
@@ -148,10 +151,10 @@ def test_the_outcome_is_the_true_positions_or_a_refusal(account):
 
 @pytest.mark.parametrize("layout", sorted(LAYOUTS))
 def test_a_file_cut_at_any_byte(account, layout):
-    panel, held, before = account
+    exchange, held, before = account
     content, truth = as_bytes(true_rows(layout, held), encoding="gbk"), {row.symbol: row.shares for row in held}
     for size in range(len(content) + 1):
         Path("mine.txt").write_bytes(content[:size])
-        result = outcome("mine.txt", layout, panel, before)
+        result = outcome("mine.txt", layout, exchange, before)
         assert result is None or result[0] == truth, content[:size]
     assert result == (truth, float(CASH))
