@@ -170,11 +170,12 @@ def _cash_in(export: Export, line: Line) -> float:
         raise row.refusal("it has more cells than the header. If a number holds a comma, write it as 1234.5.")
     if len(numbers := [cell for cell in row.filled if NUMBER.fullmatch(cell)]) == 1:
         return export.parsed(numbers[0], row) or 0.0
-    cash, value, shares = (export.number_in(line, line.column(names[name])) for name in ("cash", "value", "shares"))
-    if shares and value is not None and abs(shares - value) > 1:
-        raise row.refusal("a row of cash has shares and another value, as the stock CASH would. Remove it.")
-    if (amount := next((amount for amount in (cash, value, shares) if amount is not None), None)) is None:
+    fields = ["cash", "value", "shares", "sellable", "price"]
+    amounts = {name: export.number_in(line, line.column(names[name])) for name in fields}
+    if (amount := next((amounts[name] for name in fields[:3] if amounts[name] is not None), None)) is None:
         raise row.refusal("it gives no amount of cash. Write it as CASH,250000.")
+    if amounts.pop("price") not in (None, 0, 1) or any(other and abs(other - amount) > 1 for other in amounts.values()):
+        raise row.refusal("a row of cash has shares, a price or another value, as the stock CASH would. Remove it.")
     return amount
 
 

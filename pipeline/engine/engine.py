@@ -10,8 +10,8 @@ import numpy as np
 
 from resgat.backtest.account import Account
 from resgat.backtest.exchange import Exchange, open_exchange
-from resgat.backtest.loop import Targets
-from resgat.core.state import ScoresByStock, restore_state, save_state
+from resgat.backtest.loop import StrategyState, Targets
+from resgat.core.state import ByStock, ScoresByStock, restore_state, save_state
 from resgat.pipeline.config.schema import Config
 from resgat.pipeline.engine.scorer import Scorer, ScorerState, Watch
 from resgat.pipeline.engine.trader import Trader, TraderState
@@ -28,10 +28,11 @@ class EngineState:
 
 @dataclass
 class Eve:
-    """The trader before a close, and that close's scores."""
+    """The strategy before a close, with that close's scores and the targets of any base."""
 
-    trader: TraderState
+    strategy: StrategyState
     scores: ScoresByStock
+    base: ByStock
 
 
 class Advanced(NamedTuple):
@@ -63,9 +64,12 @@ class Engine:
         first = days.start - 1 if self.state.trader.own.closes else days.start
         exchange = open_exchange(training.trading, range(first, days.stop), config.trading, config.costs)
         earlier = [self.trader.advance(over(exchange, exchange.days[:-1]), offered[:-1])] if len(days) > 1 else []
-        save_state(Eve(self.trader.state, offered[-1]), symbols, eve)
-        last = self.trader.advance(over(exchange, exchange.days[-2:]), offered[-1:])
-        self.trader.save_learnt(eve / LEARNT)
+        tonight, trader = over(exchange, exchange.days[-2:]), self.trader
+        base = trader.base.advance(tonight, offered[-1:]) if trader.base else None
+        save_state(Eve(trader.state.own, offered[-1], base.weights if base else np.zeros(len(symbols))), symbols, eve)
+        last = trader.advance(tonight, offered[-1:], base)
+        (eve / LEARNT).mkdir()
+        trader.allocator.save_learnt(eve / LEARNT)
         targets = Targets(*(np.concatenate(parts) for parts in zip(*earlier, last, strict=True)))
         return Advanced(days, scores, targets, [fold.test.start for fold in scored.folds], exchange)
 
@@ -78,11 +82,13 @@ def rebalance(
     `period` is that of the account's last rebalance. Returns whether one was due, and the period now.
     """
     trader = Trader(config, config.headline_allocator, len(symbols))
-    restore_state(saved := Eve(trader.state, np.empty(0)), symbols, eve)
-    trader.load_learnt(eve / LEARNT)
-    trader.take_over(account, period)
-    due = trader.advance(over(exchange, exchange.days[-1:]), saved.scores[None]).due
-    return bool(due[0]), trader.strategy.state.period
+    state = trader.state.own
+    restore_state(saved := Eve(state, np.empty(0), np.empty(0)), symbols, eve)
+    trader.allocator.load_learnt(eve / LEARNT)
+    state.account, state.period = account, period
+    base = Targets(saved.base, np.ones(1, bool)) if trader.base else None
+    due = trader.advance(over(exchange, exchange.days[-1:]), saved.scores[None], base).due
+    return bool(due[0]), state.period
 
 
 def over(exchange: Exchange, days: range) -> Exchange:

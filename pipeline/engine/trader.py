@@ -1,13 +1,10 @@
 """An allocator of the config with its account, above the allocator that it builds on, if any."""
 
-from copy import deepcopy
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from resgat.allocation.catalogue import ALLOCATORS
-from resgat.backtest.account import Account
 from resgat.backtest.allocator import Close, Stateless
 from resgat.backtest.exchange import Exchange, open_exchange
 from resgat.backtest.loop import Strategy, StrategyState, Targets, rebalance_days
@@ -49,23 +46,6 @@ class Trader:
             base = self.base.advance(exchange, scores)
         exchange = exchange.with_terms(credit=self.settings.credit)
         return self.strategy.advance(exchange, scores, base.weights if base else None)
-
-    def take_over(self, account: Account, period: int | None) -> None:
-        """Trade this account from now on, which last rebalanced in `period`. The base starts from it as well."""
-        self.strategy.state.account, self.strategy.state.period = account, period
-        if self.base:
-            self.base.take_over(deepcopy(account), period)
-
-    def save_learnt(self, folder: Path) -> None:
-        folder.mkdir()
-        self.allocator.save_learnt(folder)
-        if self.base:
-            self.base.save_learnt(folder / "base")
-
-    def load_learnt(self, folder: Path) -> None:
-        self.allocator.load_learnt(folder)
-        if self.base:
-            self.base.load_learnt(folder / "base")
 
     def backtest(self, exchange: Exchange, scores: np.ndarray, base: Targets | None = None) -> Portfolio:
         targets = self.advance(exchange, scores, base)

@@ -200,11 +200,12 @@ def test_bars_that_were_saved_before_the_close_give_no_orders():
     assert night(FRIDAY, cash=1e6, nightly={"accept": [FRIDAY]}).status == "ok"
 
 
-@pytest.mark.parametrize("allocator", ["optimizer", "smoothed", "buffer"])
+@pytest.mark.parametrize("allocator", ["optimizer", "smoothed", "buffer", "rl"])
 def test_an_account_like_the_backtests_gets_its_targets_and_another_gets_its_own(monkeypatch, allocator):
     monkeypatch.setitem(ALLOCATORS, "smoothed", Smoothed)
     monkeypatch.setattr("resgat.pipeline.config.loading.Config", with_allocator_sections())
     changes = {"allocators": [allocator], "optimizer": {"max_active_weight": 0.1}, "trading": {"capital": 1e7}}
+    changes["rl"] = {"min_t": -99, "history_days": 60, "window_days": 70}
     night(FRIDAY, **changes), night(MONDAY, **changes)
     (state,) = Path("out/state").glob("0*/strategy")
     fields, arrays = json.loads((state / "fields.json").read_bytes()), np.load(state / "arrays.npz")
