@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import torch
 
 from benchmarks.timing import BIN, Result, best_times, command, duration, ratio
@@ -13,7 +14,7 @@ from resgat.backtest.deciles import deciles
 from resgat.backtest.exchange import open_exchange
 from resgat.backtest.settings import CostSettings, TradingSettings
 from resgat.core.threads import cores
-from resgat.data import MarketData, SimulationSettings, build_panel, simulate
+from resgat.data import MarketData, SimulationSettings, build_panel, read_bars, simulate
 from resgat.factors import FactorSettings, compute, compute_features
 from resgat.factors.operators import INPUTS
 from resgat.models import GraphAttention
@@ -27,7 +28,8 @@ def market(stocks, days):
     return build_panel(MarketData(data.bars))
 
 
-def alphas():
+def alphas(data=None):
+    """On simulated bars or, given a data folder, on its own."""
     from KunQuant.Driver import KunCompilerConfig
     from KunQuant.jit import cfake
     from KunQuant.Op import Builder, Input, Output
@@ -44,18 +46,24 @@ def alphas():
     library = cfake.compileit([("alphas", Function(builder.ops), layout)], "alphas", cfake.CppCompilerConfig())
     module, executor = library.getModule("alphas"), KunRunner.createMultiThreadExecutor(cores())
     settings, peer = FactorSettings(sets=["alpha101"]), f"KunQuant's {len(Alpha101.all_alpha)}"
-    for stocks, days, target in ((512, 1500, 2.5), (4096, 1000, 3.5)):
-        bars = simulate(SimulationSettings(stocks=stocks, days=days)).data.bars
-        panel, size = build_panel(MarketData(bars)), f"{stocks:,} x {days:,}"
-        arrays = {name: INPUTS[name](panel).astype(np.float32) for name in names}
+    for size, target in (((512, 1500), 2.5), ((4096, 1000), 3.5)) if data is None else ((None, 3.5),):
+        bars = simulate(SimulationSettings(stocks=size[0], days=size[1])).data.bars if size else read_bars(data)
+        symbols = bars["symbol"].unique().sort()
+        bars = bars.filter(
+            pl.col("symbol").is_in(symbols.head(len(symbols) // 8 * 8).implode())
+        )  # As its vectors need.
+        panel = build_panel(MarketData(bars))
+        days, stocks = panel.close.shape
+        name = f"{stocks:,} x {days:,}" + ("" if size else ", real bars")
+        arrays = {each: INPUTS[each](panel).astype(np.float32) for each in names}
         ours, framed, theirs = best_times(
             partial(compute_features, panel, settings),
             partial(compute, bars),
             partial(KunRunner.runGraph, executor, module, arrays, 0, days),
-            repeats=3 if stocks < 1000 else 1,
+            repeats=3 if stocks < 2000 else 1,
         )
-        yield ratio(f"101 alphas, {size}", ours, peer, theirs, target)
-        yield ratio(f"The same through `compute`, frames in and out, {size}", framed, peer, theirs, 2)
+        yield ratio(f"101 alphas, {name}", ours, peer, theirs, target)
+        yield ratio(f"The same through `compute`, frames in and out, {name}", framed, peer, theirs, 2 if size else 3.5)
 
 
 def attention():

@@ -45,7 +45,7 @@ def _pack(values: np.ndarray, in_universe: np.ndarray, keys: np.ndarray) -> np.n
 @kernel
 def _scatter_ranks(keys: np.ndarray, counts: np.ndarray, out: np.ndarray) -> None:
     stocks = keys.shape[1]
-    below = np.empty(stocks, np.int64)
+    below, halves = np.empty(stocks, np.int64), np.empty(stocks, np.int64)
     for day in range(len(keys)):
         row, seen, start, value = keys[day], 0, 0, -1
         for place in range(stocks):
@@ -58,9 +58,11 @@ def _scatter_ranks(keys: np.ndarray, counts: np.ndarray, out: np.ndarray) -> Non
             upto = seen if key >> STOCK_BITS != value else upto
             value = key >> STOCK_BITS
             seen -= key & 1
-            known = (value & MISSING != MISSING) & (counts[day] > 0)
-            share = (below[np.uint64(place)] + upto + 1) / (2 * counts[day])
-            out[day, np.uint64((key & ((1 << STOCK_BITS) - 1)) >> 1)] = share if known else np.nan
+            twice_rank = 0 if value & MISSING == MISSING else below[np.uint64(place)] + upto + 1
+            halves[np.uint64((key & ((1 << STOCK_BITS) - 1)) >> 1)] = twice_rank
+        z, total = out[day], 2.0 * counts[day] if counts[day] else np.nan
+        for i in range(stocks):
+            z[i] = halves[i] / total if halves[i] else np.nan
 
 
 @kernel
@@ -83,9 +85,15 @@ def peer_mean(values: np.ndarray, in_universe: np.ndarray, out: np.ndarray) -> N
         out[day] = finite(total / count)
 
 
-@kernel
 def indneutralize(values: np.ndarray, groups: np.ndarray, in_universe: np.ndarray, out: np.ndarray) -> None:
-    totals, counts = np.empty((2, groups.max() + 1))
+    _less_group_means(values, groups, int(groups.max()) + 1, in_universe, out)
+
+
+@kernel
+def _less_group_means(
+    values: np.ndarray, groups: np.ndarray, kinds: int, in_universe: np.ndarray, out: np.ndarray
+) -> None:
+    totals, counts = np.empty(kinds), np.empty(kinds)
     for day in range(len(values)):
         x, group = values[day], groups[day]
         totals[:], counts[:] = 0.0, 0.0

@@ -13,6 +13,7 @@ from resgat.factors.formula import Node
 from resgat.factors.operators import GROUPINGS, INPUTS, OPERATORS
 
 Receiver = Callable[[int, np.ndarray], object]
+Inputs = dict[Node, np.ndarray]
 
 
 @dataclass(eq=False)
@@ -26,12 +27,15 @@ class _Step:
     lock: Lock = field(default_factory=Lock)
 
 
-def evaluate(panel: Panel, formulas: Sequence[Node], receive: Receiver, days: range | None = None) -> None:
+def evaluate(
+    panel: Panel, formulas: Sequence[Node], receive: Receiver, days: range | None = None, inputs: Inputs | None = None
+) -> None:
     """Call `receive(position, values)` for each formula, from any thread. It must copy what it keeps.
 
     With `days`, only those are computed, from as much history as each branch needs, and to the same last bit.
+    `inputs` keeps the panel's inputs from one call to the next.
     """
-    _Evaluation(panel, formulas, days or range(len(panel.dates))).run(receive)
+    _Evaluation(panel, formulas, days or range(len(panel.dates)), inputs).run(receive)
 
 
 def history_needed(node: Node) -> int:
@@ -41,7 +45,8 @@ def history_needed(node: Node) -> int:
 
 
 class _Evaluation:
-    def __init__(self, panel: Panel, formulas: Sequence[Node], days: range) -> None:
+    def __init__(self, panel: Panel, formulas: Sequence[Node], days: range, inputs: Inputs | None = None) -> None:
+        self.whole, self.inputs = panel, inputs
         self.steps: dict[Node, _Step] = {}
         self.roots = [self._plan(formula, days.start) for formula in formulas]
         for step in reversed(self.steps.values()):  # Every step comes after its operands.
@@ -77,13 +82,11 @@ class _Evaluation:
     def _leaf(self, node: Node) -> np.ndarray:
         if not node.name:
             return np.full((1, self.shape[1]), float(node.number))
-        if node.take is not None and (statements := self.panel.fundamentals):
-            if node.take == ANNOUNCED:
-                return statements.days_since_report(self.panel.dates)
-            return statements.values(node.name, self.panel.dates, node.take, int(node.number))
-        if node.name in GROUPINGS:
-            return self.panel.groups[GROUPINGS[node.name]]
-        return INPUTS[node.name](self.panel) if node.name in INPUTS else self.panel.extras[node.name]
+        if self.inputs is None:
+            return _input(self.panel, node)
+        if node not in self.inputs:
+            self.inputs[node] = _input(self.whole, node)
+        return self.inputs[node][self.top : self.top + self.shape[0]]
 
     def _operate(self, step: _Step) -> np.ndarray:
         operator = OPERATORS[step.node.name]
@@ -125,6 +128,16 @@ class _Evaluation:
                 if step.operands and step.values is not None and step.values.shape == self.shape:
                     self.spare.append(step.values)
                 step.values = None
+
+
+def _input(panel: Panel, node: Node) -> np.ndarray:
+    if node.take is not None and (statements := panel.fundamentals):
+        if node.take == ANNOUNCED:
+            return statements.days_since_report(panel.dates)
+        return statements.values(node.name, panel.dates, node.take, int(node.number))
+    if node.name in GROUPINGS:
+        return panel.groups[GROUPINGS[node.name]]
+    return INPUTS[node.name](panel) if node.name in INPUTS else panel.extras[node.name]
 
 
 def _window(node: Node) -> int:

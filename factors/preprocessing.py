@@ -169,7 +169,7 @@ def neutralise(x: np.ndarray, day: Day, on: Sequence[Regressor]) -> np.ndarray:
     """Least-squares residuals of each row of `x` on the stocks that have a value. An unknown cap is the mean one."""
     groups = np.unique(day.industry if "industry" in on else day.industry * 0, return_inverse=True)[1]
     size = day.log_cap - _moments(day.log_cap[None])[0][0] if "size" in on else day.log_cap * 0
-    return _residuals(x, groups, np.nan_to_num(size))
+    return _residuals(x, groups, int(groups.max(initial=0)) + 1, np.nan_to_num(size))
 
 
 def _across_stocks(features: Features, panel: Panel, steps: list[Step]) -> None:
@@ -226,11 +226,20 @@ def _moments(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel
+def _count_finite(ordered: np.ndarray) -> int:
+    """np.searchsorted would do, but is slow to compile."""
+    count = len(ordered)
+    while count and not ordered[count - 1] < np.inf:
+        count -= 1
+    return count
+
+
+@kernel
 def _quantile(ordered: np.ndarray, share: float) -> np.ndarray:
     """Each sorted row's interpolated quantile, as a column. Missing values sort last."""
     result = np.empty((len(ordered), 1))
     for row in range(len(ordered)):
-        place = share * max(int(np.searchsorted(ordered[row], np.inf)) - 1, 0)
+        place = share * max(_count_finite(ordered[row]) - 1, 0)
         low, high = np.float64(ordered[row, int(place)]), np.float64(ordered[row, int(np.ceil(place))])
         result[row] = low + (high - low) * (place - int(place))
     return result
@@ -242,30 +251,31 @@ def _median_distance(ordered: np.ndarray, centre: np.ndarray) -> np.ndarray:
     result = np.zeros((len(ordered), 1))
     for row in range(len(ordered)):
         values, middle = ordered[row], float(centre[row, 0])
-        count = np.searchsorted(values, np.inf)
+        count = _count_finite(values)
         for reach in ((count - 1) // 2, count // 2):
             nearest = np.inf
             for first in range(count - reach if count else 0):
                 nearest = min(nearest, max(middle - values[first], values[first + reach] - middle))
-            result[row] += nearest / 2
+            result[row, 0] += nearest / 2
     return result
 
 
 @kernel
-def _residuals(x: np.ndarray, groups: np.ndarray, size: np.ndarray) -> np.ndarray:
+def _residuals(x: np.ndarray, groups: np.ndarray, kinds: int, size: np.ndarray) -> np.ndarray:
     """Remove group means, then the slope on size within groups: together, the regression on both."""
     out, own_size = np.empty_like(x), np.empty(len(size))
     for row in range(len(x)):
-        sums = np.zeros((groups.max() + 1, 3))
+        sums = np.zeros((kinds, 3))
         for i, value in enumerate(x[row]):
             if not np.isnan(value):
                 sums[groups[i], 0] += value
                 sums[groups[i], 1] += size[i]
                 sums[groups[i], 2] += 1
-        means = sums[:, :2] / sums[:, 2:]
+        for group in range(kinds):  # They become means.
+            sums[group, 0], sums[group, 1] = sums[group, 0] / sums[group, 2], sums[group, 1] / sums[group, 2]
         cross, squares, magnitude = 0.0, 0.0, 0.0
         for i, value in enumerate(x[row]):
-            out[row, i], own_size[i] = value - means[groups[i], 0], size[i] - means[groups[i], 1]
+            out[row, i], own_size[i] = value - sums[groups[i], 0], size[i] - sums[groups[i], 1]
             if not np.isnan(value):
                 cross, squares = cross + out[row, i] * own_size[i], squares + own_size[i] ** 2
                 magnitude = abs(value) if abs(value) > magnitude else magnitude
@@ -274,5 +284,6 @@ def _residuals(x: np.ndarray, groups: np.ndarray, size: np.ndarray) -> np.ndarra
             out[row, i] -= slope * own_size[i]
             largest = abs(out[row, i]) if abs(out[row, i]) > largest else largest
         if largest < 1e-6 * magnitude:  # Only float32 rounding is left, which normalising would blow up.
-            out[row] *= 0.0
+            for i in range(len(size)):
+                out[row, i] *= 0.0
     return out

@@ -48,8 +48,7 @@ class Sample(Packing):
     def __init__(self, chosen: np.ndarray, days: range, horizon: int, step: int | None = None, room: int = 1) -> None:
         """`step` takes every so many days. `room` multiplies the limit."""
         rows = np.count_nonzero(chosen[days.start : days.stop]) / room
-        steps = [each for each in range(1, horizon + 1) if not horizon % each]
-        step = step or next((each for each in steps if rows <= each * MAX_ROWS), horizon)
+        step = step or _skip(rows / MAX_ROWS, horizon)
         if rows > step * MAX_ROWS:
             chosen = chosen & (np.random.default_rng(0).random(chosen.shape[1]) < step * MAX_ROWS / rows)
         super().__init__(chosen, days[::step])
@@ -62,15 +61,18 @@ class Sample(Packing):
         self.earlier[self.lag :] = np.take_along_axis(places[: -self.lag], self.stocks[self.lag :], axis=1)
         self.earlier[~self.present] = -1
 
-    def only(self, stocks: np.ndarray) -> "Sample":
-        """The same days, for a panel of just these stocks."""
-        return Sample(self._chosen[:, stocks], self.span, self.lag * self.days.step, self.days.step, self._room)
+    def only(self, stocks: np.ndarray, rows: int) -> "Sample":
+        """For a panel of just these stocks. Past so many rows it skips days, up to a holding period at a time."""
+        chosen = self._chosen[:, stocks]
+        skip = _skip(np.count_nonzero(chosen[self.days]) / rows, self.lag)
+        return Sample(chosen, self.span, self.lag * self.days.step, skip * self.days.step, self._room)
 
     def repack(self, values: np.ndarray, part: "Sample", stocks: np.ndarray) -> np.ndarray:
-        """Values of this sample's cells, for those of `part`, which is `only(stocks)`."""
+        """Values of this sample's cells, for those of `part`, which `only` made for these stocks."""
         by_stock = np.zeros((len(values), self._chosen.shape[1]), values.dtype)
         np.put_along_axis(by_stock, self.stocks, values, axis=1)
-        return np.take_along_axis(by_stock[:, stocks], part.stocks, axis=1) * part.present
+        by_stock = by_stock[:: part.days.step // self.days.step, stocks]
+        return np.take_along_axis(by_stock, part.stocks, axis=1) * part.present
 
     def ranks(self, values: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         """Each day's ranks with mean 0 and variance 1. A missing one is 0, so that the gap itself tells nothing."""
@@ -93,6 +95,11 @@ class Sample(Packing):
     def turnover(self, ranks: np.ndarray) -> float:
         """The share of a book weighted by these ranks that is replaced in a holding period."""
         return _turnover(ranks, self.earlier, self.lag)
+
+
+def _skip(least: float, period: int) -> int:
+    """The first divisor of the period that is at least so large, or else the period."""
+    return next((step for step in range(1, period) if step >= least and not period % step), period)
 
 
 def gram(ranks: np.ndarray) -> np.ndarray:

@@ -2,6 +2,8 @@
 
 Sums, extremes and moments cut time into blocks of one window's length. Every window is then the tail of one block
 plus the head of the next: constant work a cell, and no running total that could drift or remember a gap.
+
+No kernel assigns an array to a slice: that alone takes numba two seconds to compile.
 """
 
 import numpy as np
@@ -50,13 +52,12 @@ def _combine(operation: int, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> Non
 @kernel
 def reduce(operation: int, values: np.ndarray, window: int, out: np.ndarray) -> None:
     days, stocks = values.shape
-    neutral = np.full(stocks, (0.0, 1.0, np.inf, -np.inf)[operation])
-    tails, heads = np.full((window, stocks), np.nan), np.empty((2, stocks))
-    tails[0] = neutral
+    tails, heads = np.empty((window, stocks)), np.empty((2, stocks))
+    tails[1:], tails[0] = np.nan, (0.0, 1.0, np.inf, -np.inf)[operation]
     for start in range(0, days, window):
         for length in range(1, window if start else 0):
             _combine(operation, tails[length - 1], values[start - length], tails[length])
-        head = neutral
+        head = tails[0]
         for day in range(start, min(start + window, days)):
             _combine(operation, head, values[day], heads[day % 2])
             head = heads[day % 2]
@@ -88,8 +89,8 @@ def _count_flat_days(today: np.ndarray, yesterday: np.ndarray, run: np.ndarray) 
 def moments(statistic: int, x: np.ndarray, y: np.ndarray, window: int, out: np.ndarray) -> None:
     """Sums are measured from the block's first day, which is inside each of its windows, so little cancels."""
     days, stocks = x.shape
-    tails, heads = np.full((window, 5, stocks), np.nan), np.empty((2, 5, stocks))
-    tails[0] = 0.0
+    tails, heads = np.empty((window, 5, stocks)), np.empty((2, 5, stocks))
+    tails[1:], tails[0] = np.nan, 0.0
     flat_x, flat_y, share = np.zeros(stocks), np.zeros(stocks), 1.0 / window
     for start in range(0, days, window):
         x0, y0 = x[start], y[start]
@@ -113,9 +114,29 @@ def moments(statistic: int, x: np.ndarray, y: np.ndarray, window: int, out: np.n
                     z[i] = 0.0 if rounded == 0 else finite(xy / (window - 1))
 
 
+@kernel
+def _add_squares(x: np.ndarray, x0: np.ndarray, before: np.ndarray, after: np.ndarray) -> None:
+    for i in range(len(x)):
+        dx = x[i] - x0[i]
+        after[0, i], after[1, i] = before[0, i] + dx, before[1, i] + dx * dx
+
+
+@kernel
 def stddev(values: np.ndarray, window: int, out: np.ndarray) -> None:
-    moments(COVARIANCE, values, values, window, out)
-    np.sqrt(out, out=out)
+    """The root of what `moments` gives as the covariance with itself, for a third of the work."""
+    (days, stocks), share = values.shape, 1.0 / window
+    tails, heads = np.empty((window, 2, stocks)), np.empty((2, 2, stocks))
+    tails[1:], tails[0] = np.nan, 0.0
+    for start in range(0, days, window):
+        for length in range(1, window if start else 0):
+            _add_squares(values[start - length], values[start], tails[length - 1], tails[length])
+        head = tails[0]
+        for day in range(start, min(start + window, days)):
+            _add_squares(values[day], values[start], head, heads[day % 2])
+            head, tail, z = heads[day % 2], tails[window - 1 - day + start], out[day]
+            for i in range(stocks):
+                total = head[0, i] + tail[0, i]
+                z[i] = np.sqrt(finite((head[1, i] + tail[1, i] - total * total * share) / (window - 1)))
 
 
 @kernel

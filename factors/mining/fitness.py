@@ -8,7 +8,7 @@ import numpy as np
 
 from resgat.core.errors import InputError
 from resgat.data.panel import Panel
-from resgat.factors.engine import evaluate
+from resgat.factors.engine import Inputs, evaluate
 from resgat.factors.features import parse_for
 from resgat.factors.formula import Node
 from resgat.factors.mining.grammar import size_of
@@ -75,6 +75,7 @@ class Judge:
     panel: Panel
     sample: Sample
     settings: MiningSettings
+    inputs: Inputs | None = None
 
     def __call__(self, unexplained: np.ndarray, formulas: Sequence[str]) -> np.ndarray:
         """A row of IC and FITNESS for each. Branches that they share are computed once."""
@@ -89,7 +90,9 @@ class Judge:
             costs = settings.turnover_penalty * sample.turnover(ranks)
             scores[position] = ic, sure - costs - settings.size_penalty * noise * size_of(formulas[position])
 
-        evaluate(self.panel, [parse_for(self.panel, "mined", text) for text in formulas], receive, sample.span)
+        evaluate(
+            self.panel, [parse_for(self.panel, "mined", text) for text in formulas], receive, sample.span, self.inputs
+        )
         return scores
 
     def can_afford(self, formula: str) -> bool:

@@ -15,6 +15,8 @@ ROUND_BUDGET, MIN_POPULATION = 2000, 20
 RANDOM_SHARE, POPULATION_SHARE = 0.3, 0.05
 """Of a round's budget: the first generation, which has only short formulas, and each later one."""
 SHORTLIST, FINALISTS_A_ROUND = 40, 2
+QUICK_ROWS = 120_000
+"""Past so many, generations are scored on fewer days. The returns of adjacent days mostly overlap."""
 SAME_IC = 7
 """Formulas whose ICs agree to so many places are one factor, written in two ways."""
 
@@ -59,7 +61,9 @@ class Search:
         self.finalists: list[Finalist] = []
         self.generations: list[Generation] = []
         whole = self.judge
-        self.quick_judge = Judge(whole.panel.only(self.drawn), whole.sample.only(self.drawn), whole.settings)
+        self.quick_judge = Judge(
+            whole.panel.only(self.drawn), whole.sample.only(self.drawn, QUICK_ROWS), whole.settings, {}
+        )
 
     @property
     def tried(self) -> int:

@@ -168,9 +168,17 @@ def test_a_formula_that_is_long_or_expands_too_far_is_not_tried(judged):
     assert [judged[0].can_afford(text) for text in formulas] == [True, False, False, False]
 
 
-def test_a_draw_of_stocks_keeps_their_labels(judged):
-    judge, _, labels = judged
-    stocks = np.arange(1, 40, 3)
-    part = judge.sample.only(stocks)
-    found = judge.sample.repack(judge.sample.pack(labels), part, stocks)
+@pytest.mark.parametrize(("rows", "step"), [(10_000, 1), (2500, 2), (10, 6)])
+def test_a_draw_of_stocks_and_days_keeps_their_labels(panel, judged, rows, step):
+    sample, labels, stocks = Sample(panel.in_universe, range(330), 6), judged[2], np.arange(1, 40, 3)
+    part = sample.only(stocks, rows)
+    found = sample.repack(sample.pack(labels), part, stocks)
+    assert part.days.step == step
     assert_allclose(found[part.present], part.pack(labels[:, stocks])[part.present])
+
+
+def test_inputs_that_are_kept_change_no_score(panel, judged):
+    judge = replace(judged[0], sample=Sample(panel.in_universe, range(200, 300), 1))
+    keeping, target = replace(judge, inputs={}), pool_of(judge, USED, judged[2]).unexplained
+    for formulas in (["returns / turnover"], bred(BARS, 0), ["returns / turnover"]):
+        np.testing.assert_array_equal(keeping(target, formulas), judge(target, formulas))
