@@ -5,9 +5,8 @@ earlier rows.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import groupby
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -26,8 +25,7 @@ MAD_TO_SIGMA = 1.4826
 Regressor = Literal["industry", "size"]
 
 
-@dataclass(frozen=True)
-class Day:
+class Day(NamedTuple):
     industry: np.ndarray
     log_cap: np.ndarray
     trainable: np.ndarray
