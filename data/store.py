@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 
 from resgat.core.errors import InputError
 from resgat.core.files import PARTIAL, put_in_place, scratch_folder
-from resgat.core.threads import in_threads
+from resgat.core.threads import cores, each_in_threads
 from resgat.data import validation
 from resgat.data.actions import ACTION_COLUMNS, check_actions
 from resgat.data.io.sheets import parts_of
@@ -167,7 +167,8 @@ def write_folder(
     gone = tuple(f"{file.relative_to(folder).as_posix()}/" for file in outdated)
     files = {path: mark for path, mark in stored.get("files", {}).items() if not f"{path}/".startswith(gone)}
     with scratch_folder(folder) as scratch:
-        files |= zip(drafts, in_threads(lambda path: _write(drafts[path], scratch / path), drafts), strict=True)
+        marks = each_in_threads(lambda path: _write(drafts[path], scratch / path), drafts, most=2 * cores())
+        files |= zip(drafts, marks, strict=True)
         version = FORMAT if any(path.startswith("bars.parquet/") for path in files) else ONE_FILE_FORMAT
         manifest = {"product": "resgat"} | manifest | {"format": version, "files": files}
         (scratch / MANIFEST).write_text(json.dumps(manifest, indent=1, ensure_ascii=False), encoding="utf-8")
@@ -192,6 +193,7 @@ def _write(table: pl.DataFrame, file: Path) -> str:
             output.write(text.encode("utf-8" if text.isascii() else "utf-8-sig"))
         else:  # Small groups in order of date let the nightly job read only the latest.
             table.write_parquet(output, compression="lz4", row_group_size=ROW_GROUP)
+            os.fsync(output.fileno())  # Now, while other threads have work to do.
     return _mark(file)
 
 

@@ -112,6 +112,8 @@ def _kinds(table: Table) -> list[str]:
     own = [name for name in rows.columns if name in given and name not in COLUMNS]
     if table.layout is ACTIONS:
         return ["corporate actions"]
+    if "new_symbol" in [*given, *table.unknown] or given == {*KEYS, "ratio", "cash"}:
+        raise InputError("lacks the column 'action', which a table of corporate actions needs. Add it.")
     if {*STATEMENT_KEYS} <= given:
         return ["statements"]
     if set(REQUIRED) <= given:

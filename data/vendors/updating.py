@@ -97,8 +97,7 @@ def updated(
     _refuse_if_mostly_doubtful(raised, brought, options)
     doubts = _joined([history.doubts.join(reopened, on=[*KEYS, "reason"], how="anti"), raised])
     if doubts.height:
-        beside = doubts.join(bars.select(*KEYS, bar=True), on=[*KEYS], how="left", maintain_order="left")["bar"]
-        doubts = doubts.with_columns(stored=pl.when(recent).then(beside.is_not_null()).otherwise("stored"))
+        doubts = doubts.with_columns(stored=pl.when(recent).then(_have_bars(doubts, bars)).otherwise("stored"))
     days = history.days[history.days < np.datetime64(since)], bars[cut:]["date"].rle().struct.field("value").to_numpy()
     history = replace(
         history,
@@ -176,8 +175,16 @@ def _still_waiting(
         for rows in found
     ]
     for rows in [*held, *(table for table in facts if "event_factor" not in table.columns)]:
-        waiting = _upserted(waiting, rows.join(bars, on=[*KEYS], how="anti"))
-    return waiting.join(bars, on=[*KEYS], how="anti").sort(*KEYS) if waiting.height else waiting
+        waiting = _upserted(waiting, rows.filter(~_have_bars(rows, bars)))
+    return waiting.filter(~_have_bars(waiting, bars)).sort(*KEYS)
+
+
+def _have_bars(rows: pl.DataFrame, bars: pl.DataFrame) -> pl.Series:
+    """Only the bars of those stocks and days are searched."""
+    if rows.is_empty():
+        return pl.Series(dtype=pl.Boolean)
+    near = bars.select(*KEYS, bar=True).filter(pl.col(key).is_in(rows[key].unique().implode()) for key in KEYS)
+    return rows.select(*KEYS).join(near, on=[*KEYS], how="left", maintain_order="left")["bar"].is_not_null()
 
 
 def _joined(tables: Iterable[pl.DataFrame], empty: pl.DataFrame = NO_ROWS) -> pl.DataFrame:
@@ -302,17 +309,21 @@ def _refuse_if_mostly_doubtful(raised: pl.DataFrame, brought: pl.DataFrame, opti
 
 def _by_date(parts: list[pl.DataFrame]) -> pl.DataFrame:
     """From parts that are sorted by stock to one table by date and symbol. It empties `parts`."""
-    columns = _joined(part.drop("_changed", "_stock", strict=False) for part in parts).to_dict()
-    if columns["date"].is_empty():
-        return NO_ROWS
-    runs = pl.concat(_runs(part) for part in parts)
-    parts.clear()
-    lengths, ranks = runs["rows"].to_numpy().astype(np.int64), runs["symbol"].arg_sort().to_numpy()
-    starts = np.cumsum(lengths) - lengths
-    by_symbol = np.concatenate([np.arange(starts[run], starts[run] + lengths[run], dtype=np.uint32) for run in ranks])
-    days = columns["date"].to_physical().to_numpy()
-    days = (days - days.min()).astype(np.min_scalar_type(days.max() - days.min()))  # numpy sorts 16 bits by counting.
-    order = pl.Series(by_symbol[np.argsort(days[by_symbol], kind="stable")])
+    rows = _joined(part.drop("_changed", "_stock", strict=False) for part in parts)
+    if rows.height <= LOT_ROWS:
+        return rows.sort(*KEYS)
+    runs, columns = pl.concat(_runs(part) for part in parts), rows.to_dict()
+    del rows, parts[:]
+    days, stops = columns["date"].to_physical().to_numpy(), runs["rows"].cum_sum().to_numpy()
+    days, starts = days - days.min(), stops - runs["rows"].to_numpy()
+    # A counting sort: in order of symbol, each stock's rows take the next free place of their days.
+    counts, places = np.bincount(days), np.empty(len(days), np.uint32)
+    free = counts.cumsum() - counts
+    for run in runs["symbol"].arg_sort():
+        own = days[starts[run] : stops[run]]
+        places[free[own]] = np.arange(starts[run], stops[run], dtype=np.uint32)
+        free[own] += 1
+    order = pl.Series(places)
 
     def reordered(name: str) -> pl.Series:
         """In pieces, which can take the memory of the columns before. Fresh memory costs more than the copying."""

@@ -34,6 +34,7 @@ def codes(folder="data"):
 @pytest.fixture
 def in_months(monkeypatch):
     monkeypatch.setattr("resgat.data.store.ONE_FILE_ROWS", 200)
+    monkeypatch.setattr("resgat.data.vendors.updating.LOT_ROWS", 150)
 
 
 def test_every_problem_is_named_in_one_pass_and_the_rest_goes_in():
@@ -147,9 +148,11 @@ def test_a_list_among_the_exports_is_not_the_universe(name):
     assert import_files("in", "data", as_universe="mine").contents.universes["mine"].height == 1
 
 
-def test_a_table_whose_figures_would_be_lost_is_no_list_of_members():
+def test_a_table_whose_figures_would_be_misread_is_refused():
     with pytest.raises(InputError, match="has the column 'pledged'"):
         import_files(MEMBERS.with_columns(pledged=0.4), "data")
+    with pytest.raises(InputError, match="lacks the column 'action'"):
+        import_files(TRUE[:1].select("date", "symbol", ratio=2.0, new_symbol=pl.lit("600001.SH")), "data")
 
 
 @pytest.mark.parametrize(
@@ -230,6 +233,7 @@ def test_a_large_folder_is_kept_in_months_and_a_new_day_rewrites_only_the_last(i
     assert march.stat().st_ino == written and march in files_of(Path("data")) and len(symbols_in(Path("data"))) == 6
     for bars in (imported.contents.bars, read_bars("data"), pl.read_parquet("data/bars.parquet")):
         assert_frame_equal(bars, read_bars(market), rel_tol=1e-12)
+        assert bars[BARE].equals(market[BARE].sort("date", "symbol"))
     assert f"{market.height} bars of 6 stocks" in imported.summary
 
     import_files(TRUE[-1:].select("date", "symbol", "float_cap", "adj_factor"), "data")
