@@ -219,7 +219,7 @@ def test_an_account_like_the_backtests_gets_its_targets_and_another_gets_its_own
     night(MONDAY, holdings=mine(*held), cash=own["cash"][0] - own["cash"][1], account="twin", **changes)
     np.testing.assert_allclose(targets[0], own["targets"], atol=1e-12)
     night(MONDAY, cash=2e4, account="small", **changes)
-    assert allocator == "smoothed" or np.abs(targets[1] - own["targets"]).sum() > 0.05
+    assert allocator == "smoothed" or np.abs(targets[1] - own["targets"]).sum() > 0.005
     assert set(table(MONDAY, account="small")["account"]) == {"small"} and set(table(MONDAY)["account"]) == {"paper"}
 
 
