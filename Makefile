@@ -57,6 +57,7 @@ bench: dev
 
 docs: dev
 	$(BIN)/python -m resgat.pipeline.reference docs/config.md
+	$(BIN)/python -m resgat.pipeline.api_reference docs/api.md
 
 # Bring the Chinese catalogues up to date with the code. New entries are left empty, to be filled in.
 SOURCES_data := core/data_notes.py

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from resgat.core.arrays import centred_ranks
-from resgat.core.state import ByStock, ScoreRows
+from resgat.core.state import RowsByStock, ScoreRows
 from resgat.models.settings import EnsembleSettings
 
 HOLDING_DAYS = 20
@@ -20,8 +20,8 @@ class EnsembleState:
     """By member: the fading sum of its paper portfolio's returns over the members' mean."""
     squared_lead: float = 0.0
     days: int = 0
-    held: ByStock = field(default_factory=lambda: np.zeros((0, 0)))
-    """`[member, stock]`: each one's paper portfolio."""
+    held: RowsByStock = field(default_factory=list)
+    """Each member's paper portfolio."""
     waiting: ScoreRows = field(default_factory=list)
     """`[member, stock]` for each of the latest days: the ranks whose returns are not yet known."""
 
@@ -55,11 +55,13 @@ class Ensemble:
     def _learn(self, ranks: np.ndarray, returns: np.ndarray) -> None:
         state, kept = self.state, 0.5 ** (1 / self.settings.half_life_days)
         better = np.fmax(ranks, 0.0)
-        state.held = state.held + (better - state.held) / HOLDING_DAYS if len(state.held) else better
+        held = np.array(state.held or better)
+        held += (better - held) / HOLDING_DAYS
+        state.held = list(held)
         if (known := ~np.isnan(returns + ranks.sum(axis=0))).any():
             active = returns[known] - returns[known].mean()
             limit = MAX_DEVIATIONS * active.std()
-            earned = (state.held[:, known] * active.clip(-limit, limit)).mean(axis=1)
+            earned = (held[:, known] * active.clip(-limit, limit)).mean(axis=1)
             state.lead = kept * state.lead + earned - earned.mean()
             state.squared_lead = kept**2 * state.squared_lead + float(earned.var())
             state.days += 1

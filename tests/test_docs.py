@@ -12,6 +12,7 @@ import pytest
 
 from resgat.data import MarketData, calendars
 from resgat.pipeline import intraday, load_config, study
+from resgat.pipeline.api_reference import api_reference
 from resgat.pipeline.backtest import stages
 from resgat.pipeline.config import loading
 from resgat.pipeline.nightly import issuing
@@ -22,7 +23,7 @@ from tests.pipeline.small import SMALL
 from tests.pipeline.test_cli import resgat
 
 ROOT = Path(__file__).parent.parent
-PAGES = {page.name: page.read_text(encoding="utf-8") for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+PAGES = {page.name: page.read_text(encoding="utf-8") for page in [*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")]}
 # These record how a figure was measured, on data that cannot be shipped.
 NOT_RUN = r"^(make|python -m benchmarks|pip|uv) |csi500_to_2019|--data (csi500|sp500|FILE)"
 SHRUNK = {name: SMALL[name] for name in ("simulation", "split", "network", "lightgbm", "xgboost", "rl")}
@@ -93,14 +94,14 @@ def test_the_examples_run(page):
                 assert result.exit_code == 0, f"{line}: {result.stderr}"
 
 
-def test_the_config_reference_is_current():
-    assert PAGES["config.md"] == reference(), "run make docs"
+def test_the_references_are_current():
+    assert (PAGES["config.md"], PAGES["api.md"]) == (reference(), api_reference()), "run make docs"
 
 
 @pytest.mark.parametrize("page", sorted(PAGES))
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\(([\w/.-]*)#?([\w-]*)\)", PAGES[page]):
-        path = (ROOT if page == "README.md" else ROOT / "docs") / (target or page)
+        path = (ROOT if page.startswith("README") else ROOT / "docs") / (target or page)
         headings = re.findall(r"(?m)^#+ (.*)", PAGES.get(path.name, ""))
         assert path.exists() and anchor in [
             "",
