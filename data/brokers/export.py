@@ -32,6 +32,7 @@ TOTAL = re.compile(
 CODE = re.compile(r"(?i)([a-z]{2,4}[.#]?)?\d{1,6}(\.\w{1,4})?|(?!date$|time$|page$|user$)[a-z]{1,5}([.-][a-z]{1,2})?")
 NUMBER = re.compile(r"[-+(]?[$¥]?\s*\d[\d.,' ]*[股元)]?")
 SCALED = re.compile(r"(?i)手|万|千|亿|lots?\b|000")
+MAX_ROW_LENGTH = 5000
 MARKS = {".": ",", ",": "."}
 
 
@@ -192,6 +193,8 @@ def _sort_rows(rows: list[Row], export: Export, needs: str) -> bool:
     strays = []
     for row in rows:
         filled, above, labels = row.filled, labels, []
+        if sum(map(len, filled)) > MAX_ROW_LENGTH:
+            raise row.refusal(f"it is over the limit of {MAX_ROW_LENGTH:,} characters. Export the file again.")
         if not re.search(r"\w", "".join(filled)):
             labels = above if filled else []
             continue

@@ -15,7 +15,7 @@ import polars as pl
 from resgat.core.errors import InputError
 from resgat.data.io.sheets import EXCEL, PARQUET, refuse_vast
 
-MAX_BYTES, MAX_ROWS, HEADER_WITHIN = 100 << 20, 500_000, 200
+MAX_BYTES, MAX_ROWS, HEADER_WITHIN = 50 << 20, 200_000, 200
 SEPARATORS, ALIGNED = ",\t;|", " "
 DAMAGED = "\ufffd"
 

@@ -3,6 +3,7 @@
 from resgat.data.brokers.rows import Row
 
 POSITIONS, TRADES = "Open Positions", "Trades"
+KINDS = ["Header", "Data", "Total", "SubTotal", "Notes"]
 BASE = "Base Currency Summary"
 
 
@@ -27,8 +28,8 @@ def as_plain_table(rows: list[Row], section: str) -> list[Row]:
         raise own[-1].refusal("the section ends without its total, as if cut short. Download the statement again.")
     if not own and section == POSITIONS:
         raise rows[0].refusal(f"the statement has no section '{section}'. If the account holds only cash, give --cash.")
-    for row in own:
-        if row.cells[1] not in ("Header", "Data", "Total", "SubTotal"):
-            raise row.refusal(f"'{row.cells[1]}' is no kind of row in a statement. Download it again.")
+    for row in rows[rows.index(own[0]) : rows.index(own[-1])] if own else []:
+        if row.filled and row.cells[:2] not in ([section, kind] for kind in KINDS):
+            raise row.refusal(f"it is no row of the section '{section}'. Download the statement again.")
     table = [row._replace(cells=row.cells[2:]) for row in own if row.cells[1] in ("Header", "Data")]
     return plain + (table or [rows[0]._replace(cells=["Symbol", "Quantity", "T. Price"])])

@@ -105,6 +105,7 @@ def test_each_terminals_positions_and_fills(name):
         ("代码,股票余额,交易市场\n600000,100,火星\n", "market '火星' is unknown"),
         ("代码,股票余额,交易市场\n600000.SH,100,深圳\n", "not a code of the market"),
         ("资金账号,代码,股票余额\n1,600000,100\n2,600001,100\n", "the accounts 1, 2"),
+        pytest.param("symbol,shares\n" + "a" * 10**5, "over the limit", id="a vast row"),
         ("<html><table><tr><td>代码", "web page"),
     ],
 )
@@ -186,6 +187,12 @@ def test_interactive_brokers_in_dollars():
     for holdings in found:
         assert [(p.security.symbol, p.shares) for p in holdings.positions if not p.security.is_other] == [("BRK B", -3)]
     assert [(holdings.cash, holdings.dated) for holdings in found] == [(900.5, None), (None, DAY), (900.5, DAY)]
+
+
+def test_a_statement_with_a_damaged_row_is_refused():
+    content = as_bytes(exports.interactive_brokers(HELD, 0, DAY))
+    with pytest.raises(InputError, match="row 9: it is no row of the section"):
+        read_holdings(write(content.replace(b"Open Positions,Data", b"Open Position,Data", 1)))
 
 
 def test_another_layout_takes_a_mapping():
