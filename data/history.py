@@ -135,6 +135,8 @@ def to_store(
         )
         evidence = pl.concat([pl.DataFrame(schema={"date": pl.Date, **EVIDENCE}), rows], how="diagonal")
         tables[store.EVIDENCE] = evidence.select("date", *EVIDENCE) if has_evidence else None
+        if stored.contents.benchmark is not None and "benchmark" not in store.table_files(folder):
+            tables["benchmark"] = stored.contents.benchmark  # It was among the bars.
     if not history.waiting.equals(old.waiting):
         waiting = history.waiting.drop(column.name for column in history.waiting if not column.count())
         tables[store.WAITING] = waiting if waiting.height else None

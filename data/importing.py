@@ -19,8 +19,9 @@ from resgat.data.io.sheets import Source, is_path, name_of
 from resgat.data.schema import MarketData, summary_of
 from resgat.data.store import is_unedited, locked, read_manifest, table_files, write_folder
 from resgat.data.vendors.assembly import Assembled, assemble, first_day
-from resgat.data.vendors.files import Options, Table, as_date, read_files
+from resgat.data.vendors.files import Table, read_files
 from resgat.data.vendors.kinds import Reading, Tables, read_paths
+from resgat.data.vendors.options import Options, as_date
 from resgat.data.vendors.updating import Counts
 
 KEPT_SOURCES = 200

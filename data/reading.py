@@ -21,9 +21,10 @@ from resgat.data.store import MANIFEST, declared, is_unedited, read_manifest, ta
 from resgat.data.symbols import INDEX, NOT_STOCK, one_spelling, spelt_as, standard
 from resgat.data.validation import check_benchmark, judged, typed_bars
 from resgat.data.vendors.assembly import assemble
-from resgat.data.vendors.files import Options, files_under
+from resgat.data.vendors.files import files_under
 from resgat.data.vendors.kinds import read_paths
 from resgat.data.vendors.layouts import KNOWN, PLAIN, layout_of
+from resgat.data.vendors.options import Options
 from resgat.data.vendors.qlib import is_qlib
 from resgat.data.vendors.updating import History
 

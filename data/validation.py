@@ -9,7 +9,7 @@ import polars as pl
 from resgat.core.errors import InputError
 from resgat.data.actions import ex_dates
 from resgat.data.doubts import HELD, IS_NAMED, no_doubts, problems
-from resgat.data.ex_dates import SPLIT, weigh_folder
+from resgat.data.ex_dates import SPLIT
 from resgat.data.io.sheets import column_name
 from resgat.data.io.tables import as_polars, by_date, conform, filtered, one_row_each, refuse_rows, wrong_rows
 from resgat.data.schema import (
@@ -25,6 +25,7 @@ from resgat.data.schema import (
     STATEMENT_KEYS,
     WEIGHT_COLUMNS,
 )
+from resgat.data.unimported import weigh_folder
 
 VWAP_SLACK, WEIGHT_SLACK = 1.1, 0.02
 BY_PERIOD = (

@@ -28,9 +28,10 @@ from resgat.data.store import locked, read_manifest
 from resgat.data.symbols import INDICES, standard
 from resgat.data.universes import ALL, MEMBERS, universes_of
 from resgat.data.validation import check_members
-from resgat.data.vendors.files import Options, Read, Table, read_sheets
+from resgat.data.vendors.files import Read, Table, read_sheets
 from resgat.data.vendors.kinds import sorted_by_kind
 from resgat.data.vendors.layouts import PLAIN
+from resgat.data.vendors.options import Options
 
 SOURCES: dict[str, type[Source]] = {source.name: source for source in (Baostock, Tushare, Yahoo)}
 START = date(2015, 1, 1)

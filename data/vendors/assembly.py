@@ -21,10 +21,11 @@ from resgat.data.symbols import one_spelling, spelt_as
 from resgat.data.universes import MEMBERS
 from resgat.data.validation import BY_PERIOD, check_benchmark, dated_by_period
 from resgat.data.vendors import side_tables
-from resgat.data.vendors.files import Options, Table
+from resgat.data.vendors.files import Table
 from resgat.data.vendors.kinds import FACTS, Tables
 from resgat.data.vendors.layouts import COLUMNS
 from resgat.data.vendors.lists import with_list
+from resgat.data.vendors.options import Options
 from resgat.data.vendors.prices import Sorted, as_traded
 from resgat.data.vendors.statements import merge_statements
 from resgat.data.vendors.updating import Counts, History, accepted, updated

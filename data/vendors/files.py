@@ -3,8 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from datetime import date, datetime
+from dataclasses import replace
+from datetime import datetime
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 
-from resgat.core.errors import InputError, suggest
+from resgat.core.errors import InputError
 from resgat.core.notes import Note
 from resgat.core.threads import in_threads
 from resgat.data import calendars
@@ -23,10 +23,11 @@ from resgat.data.io.cells import ZONES, Unreadable, to_dates, to_truth
 from resgat.data.io.sheets import Sheet, Source, cells, column_name, is_path, name_of, open_sheets, plain_cells
 from resgat.data.io.tables import BAD_CELL, Schema, conform, distinct, named_cells, refuse_repeats, refuse_rows, zone_of
 from resgat.data.schema import KEYS, PRICES, UNIVERSES
-from resgat.data.symbols import spellings, standard, symbol_in
-from resgat.data.universes import ALL, STORED_WEIGHT
+from resgat.data.symbols import spellings, symbol_in
+from resgat.data.universes import STORED_WEIGHT
 from resgat.data.vendors import layouts
 from resgat.data.vendors.layouts import ACTIONS, ADJUSTED, COLUMNS, KNOWN, STATEMENTS, TDX_HEADER, Layout
+from resgat.data.vendors.options import Options
 from resgat.data.vendors.prices import INDEX_LEVEL
 from resgat.data.vendors.statements import is_announced, read_announced
 
@@ -36,58 +37,6 @@ CLOSING_HOURS = {ZONES["cn"]: 15, ZONES["us"]: 16}
 NAMES_A_LIST = re.compile(r"(?i)member|constituent|universe|component|成[分份]|csi|hs300|zz\d|sz50|sse50|s&?p.?500")
 PARSED_AS: dict[type, type[pl.DataType]] = {pl.Float64: pl.Float64, pl.Date: pl.Categorical}
 CSMAR_ST = ["2", "3", "5", "6", "8", "9", "11", "12", "14", "15"]
-OWN_NAMES = [name for name in COLUMNS if not name.startswith("_")]
-
-
-@dataclass(frozen=True)
-class Options:
-    """What a file cannot say about itself."""
-
-    columns: Mapping[str, str] = field(default_factory=dict)
-    """For each of our columns, the file's name for it, with any multiplier: `{"volume": "Lots*100"}`."""
-    date_order: str | None = None
-    universe: str | None = None
-    """Which list of members, where the files hold several."""
-    benchmark: str | None = None
-    """Which index, where the files hold several."""
-    as_universe: str | None = None
-    """The universe that lists go into."""
-    start: date | None = None
-    end: date | None = None
-    """Dated rows outside these are left out."""
-    prices: str | None = None
-    """`traded` or `adjusted`, whatever the files look like."""
-    accept: Sequence[str] = ()
-    """Doubts to waive, as `SYMBOL` or `SYMBOL:DATE`."""
-    remove: bool = False
-    partial: bool = False
-
-    def __post_init__(self) -> None:
-        for ours, theirs in self.columns.items():
-            if ours not in OWN_NAMES:
-                raise InputError(f"'{ours}' is not a column of ours. {suggest(ours, OWN_NAMES)}")
-            if not re.fullmatch(r"[^*]+(\*\s*[1-9]\d*(e\d)?|\*\s*0?\.0*[1-9]\d*)?", theirs):
-                raise InputError(f"Write the mapping of {ours} as THEIRS or THEIRS*100, not '{theirs}'.")
-        if self.as_universe is not None and not re.fullmatch(rf"(?!{ALL}$)\w[\w-]{{0,60}}", self.as_universe):
-            raise InputError(f"A universe cannot be named '{self.as_universe}'. Use letters and digits, as in csi300.")
-        if self.date_order not in (None, "dmy", "mdy"):
-            raise InputError(f"The date order is dmy or mdy, not '{self.date_order}'.")
-        if self.prices not in (None, "traded", "adjusted"):
-            raise InputError(f"The prices are traded or adjusted, not '{self.prices}'.")
-        if self.start and self.end and self.start > self.end:
-            raise InputError(f"The start, {self.start}, is after the end, {self.end}.")
-
-    @property
-    def accepted(self) -> list[tuple[str, date | None]]:
-        parts = [text.partition(":") for text in self.accept]
-        return [(standard(symbol.strip(), bare=True), as_date(day or None, "--accept")) for symbol, _, day in parts]
-
-
-def as_date(day: object, option: str) -> date | None:
-    try:
-        return None if day is None else to_dates(pl.Series([str(day)])).item()
-    except Unreadable as error:
-        raise InputError(f"{option}: '{day}' {error.args[1]}.") from None
 
 
 class Table(NamedTuple):

@@ -13,8 +13,9 @@ from resgat.data.io.sheets import Source, is_path, name_of
 from resgat.data.schema import KEYS, LEVELS, PRICES, REQUIRED, STATEMENT_KEYS
 from resgat.data.store import files_besides_tables
 from resgat.data.symbols import INDEX, symbol_in
-from resgat.data.vendors.files import Options, Read, Table, files_under, read_files
+from resgat.data.vendors.files import Read, Table, files_under, read_files
 from resgat.data.vendors.layouts import ACTIONS, COLUMNS, PLAIN
+from resgat.data.vendors.options import Options
 from resgat.data.vendors.qlib import is_qlib, read_qlib
 
 FACTS = {"adj_factor", "event_factor", "float_cap", "total_cap", "is_st"}

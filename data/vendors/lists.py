@@ -12,7 +12,7 @@ from resgat.data.schema import KEYS, MEMBER_COLUMNS, MarketData
 from resgat.data.universes import MEMBERS, STORED_WEIGHT, memberships_of, universes_of
 from resgat.data.validation import WEIGHT_SLACK, check_members, check_universe
 from resgat.data.vendors import side_tables
-from resgat.data.vendors.files import Options
+from resgat.data.vendors.options import Options
 
 SAME_INDEX = 0.5
 """An index keeps more than this share of its stocks from one list to the next."""

@@ -73,7 +73,7 @@ def _as_traded(bars: pl.DataFrame) -> pl.DataFrame:
 
     prices = [in_cents(pl.col(name) / pl.col("factor")).alias(name) for name in [*PRICES, "vwap"] if name in bars]
     volume = pl.col("volume") * (pl.col("factor") if divided else 1)
-    return bars.with_columns(*prices, volume).rename({"factor": "adj_factor"})
+    return bars.with_columns(*prices, volume, _by_return=True).rename({"factor": "adj_factor"})
 
 
 def _members(root: Path, universe: str | None, calendar: pl.Series) -> list[Table]:

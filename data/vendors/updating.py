@@ -15,8 +15,8 @@ from resgat.data.doubts import ACCEPTABLE, DOUBT_COLUMNS, HELD, IS_NAMED, NAMED,
 from resgat.data.ex_dates import EVIDENCE, LOT_ROWS, MARKET_STOCKS, UNLIMITED_BARS, Context
 from resgat.data.io.tables import distinct
 from resgat.data.schema import BAR_COLUMNS, KEYS
-from resgat.data.vendors.files import Options
 from resgat.data.vendors.merging import Lot, Terms, weighed
+from resgat.data.vendors.options import Options
 from resgat.data.vendors.prices import Sorted
 
 LEAD_IN = UNLIMITED_BARS + 1

@@ -193,6 +193,12 @@ def test_csindexs_weights(header):
     assert extras.rows() == [(date(2024, 5, 31), "000002.SZ", 0.6), (date(2024, 5, 31), "600000.SH", 0.4)]
 
 
+def test_an_index_among_the_users_own_bars_outlives_an_import():
+    write(Path("data/bars.csv"), pl.concat([TRUE[:9], true_bars("000905.SH", 9)]))
+    import_files(TRUE[9:12], "data")
+    assert read_folder("data").benchmark.height == 9
+
+
 def test_users_text_stays_text():
     labels = pl.DataFrame({"date": "2021-03-01", "symbol": ["600000.SH", "=1+1"], "industry": ["=CMD(1)", '@a,"b"']})
     for _ in range(2):

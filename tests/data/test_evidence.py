@@ -50,6 +50,14 @@ def test_wrong_amounts_rewrite_no_price_that_is_in_cents():
         assert found[PRICES].equals(traded(bars)[PRICES])
 
 
+def test_back_adjusted_prices_are_recovered_too():
+    ratio = pl.col("adj_factor") / pl.col("adj_factor").first()
+    bars = read_bars(vendors.baostock(TRUE.with_columns((pl.col(*PRICES, "pre_close") * ratio).round(2))))
+    assert bars[PRICES].head(SPLIT_DAY).equals(TRUE[PRICES].head(SPLIT_DAY))
+    assert_allclose(bars["close"], traded(TRUE)["close"], rtol=1e-3)
+    assert_true_returns(bars, atol=5e-4)
+
+
 def test_the_traded_end_of_an_adjusted_download_stays_to_the_cent():
     bars = read_bars(vendors.baostock(by_ratio(TRUE)))
     assert bars[PRICES].tail(20).equals(TRUE[PRICES].tail(20))

@@ -10,6 +10,7 @@ from polars.testing import assert_frame_equal
 
 from resgat.data import InputError, import_files, read_bars
 from resgat.data.io.tables import conform
+from resgat.data.minutes import read_minutes
 from resgat.data.reading import read_scores
 from resgat.data.validation import check_benchmark
 from tests.data import vendor_files as vendors
@@ -54,6 +55,14 @@ def test_without_symbols_the_time_of_day_tells_the_exchange_or_is_refused():
 def test_minutes_are_on_the_exchanges_clock():
     rows = pl.DataFrame({"datetime": ["2021-06-30T01:31:00Z"], "symbol": "600000.SH"})
     assert conform(rows, {"datetime": pl.Datetime}, [], "")["datetime"].item() == datetime(2021, 6, 30, 9, 31)
+
+
+def test_every_sheet_of_minutes_is_read(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "minutes.xlsx") as book:
+        for symbol in ("600000.SH", "600016.SH"):
+            pl.DataFrame({"datetime": ["2021-06-30T01:31:00Z"], "close": 1.0}).write_excel(book, symbol)
+    minutes = read_minutes(tmp_path / "minutes.xlsx")
+    assert minutes["symbol"].to_list() == ["600000.SH", "600016.SH"] and minutes["datetime"][0].hour == 9
 
 
 def test_a_typeset_minus_is_a_minus(tmp_path):

@@ -13,8 +13,8 @@ from polars.testing import assert_frame_equal
 from resgat.backtest import ledger
 from resgat.data import InputError, build_panel, read_bars, read_folder
 from resgat.data.symbols import standard, symbol_in
-from resgat.data.vendors.files import Options
 from resgat.data.vendors.levels import traded_over_adjusted
+from resgat.data.vendors.options import Options
 from resgat.factors import compute
 from tests.build import exchange_of
 from tests.data import vendor_files as vendors
