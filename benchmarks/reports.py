@@ -28,11 +28,12 @@ def factor_study():
     factor = compute(bars, {"factor": "-correlation(open, volume, 10)"}).drop_nulls().to_pandas()
     opens = bars.select("date", "symbol", price=pl.col("open") * pl.col("adj_factor")).to_pandas()
     prices = opens.pivot(index="date", columns="symbol", values="price").ffill().shift(-1)
+    config = {"factors": {"sets": ["alpha101"]}, "report": {"study_end": bars["date"][-1]}}  # All the peer's days.
     with tempfile.TemporaryDirectory() as scratch:
         bars.write_parquet(Path(scratch, "bars.parquet"))
         for _ in range(2):  # The first compiles the kernels.
             started = time.perf_counter()
-            study({"factors": {"sets": ["alpha101"]}, "cache": f"{scratch}/cache"}, scratch, f"{scratch}/study")
+            study(config | {"cache": f"{scratch}/cache"}, scratch, f"{scratch}/study")
             ours = time.perf_counter() - started
 
     with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):

@@ -16,7 +16,8 @@ from resgat.pipeline.cache import FRAMES, Cache, key_of
 
 
 def save_data(data: Any, cache: Path) -> Path:
-    return _save(frames_of(data), cache)
+    """The folder's name is what reports call the data."""
+    return _save({f"{FRAMES}/{name}": table for name, table in frames_of(data).items()}, cache) / FRAMES
 
 
 def save_table(frame: Any, name: str, cache: Path) -> Path:
@@ -26,7 +27,7 @@ def save_table(frame: Any, name: str, cache: Path) -> Path:
 def _save(tables: Mapping[str, pl.DataFrame], cache: Path) -> Path:
     def write(folder: Path) -> None:
         for name, table in tables.items():
-            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
             table.write_parquet(folder / f"{name}.parquet")
 
     digests = {

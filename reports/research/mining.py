@@ -30,8 +30,6 @@ COLUMNS: Columns = {
     "holdout_t": (message("t, holdout"), one_place),
     "overall_t": (message("t, all days"), one_place),
     "turnover": (message("Turnover"), partial(percent, digits=0)),
-    "nearest": (message("Most like"), lambda name: name or ""),
-    "likeness": (message("Correlation"), number),
 }
 
 
@@ -95,7 +93,11 @@ def _summary(stored: Stored, facts: dict[str, Any], finalists: pl.DataFrame) -> 
 
 
 def _listing(finalists: pl.DataFrame) -> Iterator[Block]:
-    yield table([tr("Factor"), tr("Formula")], finalists.select("factor", "formula").rows(), prose=True)
+    rows = [
+        [name, formula, f"{nearest} ({number(likeness)})" if nearest else ""]
+        for name, formula, nearest, likeness in finalists.select("factor", "formula", "nearest", "likeness").rows()
+    ]
+    yield table([tr("Factor"), tr("Formula"), tr("Most like (correlation)")], rows, prose=True)
     yield figures(tr("Factor"), COLUMNS, {row["factor"]: row for row in finalists.iter_rows(named=True)})
 
 
