@@ -22,6 +22,12 @@ def counts_between(old: pl.DataFrame | None, new: pl.DataFrame) -> Counts:
     return Counts(added, new.join(old, on=new.columns, how="anti", nulls_equal=True).height - added, removed)
 
 
+def figures_in(waiting: pl.DataFrame) -> int:
+    """How many of the rows that have no bar hold a factor, a cap or the like."""
+    figures = waiting.drop("date", "symbol", "^_.*$")
+    return figures.select(pl.any_horizontal(pl.all().is_not_null()).sum()).item() if figures.width else 0
+
+
 def of_readings(readings: dict[Reading, list[str]]) -> Iterator[str]:
     for reading, files in readings.items():
         names = ", ".join(Path(file).name for file in files[:NAMED_FILES])

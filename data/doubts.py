@@ -16,7 +16,7 @@ BY_CASH = (
 FAULTS = {
     "file": "the file cannot be read.",
     "cell": "a cell cannot be read.",
-    "no_key": "the symbol or the date is empty. Fill it in.",
+    "no_key": "the symbol or the date is empty or impossible. Fill it in.",
     "too_early": "the file was saved before this session closed. Export it again.",
     "conflict": "it appears twice with different values. Keep one row.",
     "volume": "the price moved but the volume is empty, 0 or negative. Fill it in.",

@@ -141,6 +141,8 @@ def add_tables(
         }
         counts = {"bars": done.counts} if done.history.bars is not stored.history.bars else {}
         counts |= {name: changes.counts_between(old.get(name), table) for name, table in changed.items()}
+        if more := changes.figures_in(done.history.waiting) - changes.figures_in(stored.history.waiting):
+            counts["figures that wait for their bars"] = Counts(max(more, 0), 0, max(-more, 0))
         notes = [*done.contents.notes, *done.standing]
         imported = Imported(
             tables.readings,

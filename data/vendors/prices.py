@@ -3,6 +3,7 @@
 Each stock of each file is a run, and is judged by its own rows alone. Tables here are sorted by `_run` and date.
 """
 
+from datetime import date
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ UNIT_PAIRS = [(1, 1), (100, 1), (100, 1e3), (1, 1e3), (100, 1e4), (1, 1e4), (1, 
 UNIT_PAIRS += [(0.01, 1), (0.01, 1e-3), (1, 1e-3)]  # A vendor's header on columns that were already converted.
 RUN_DAYS, MANY_DAYS = 5, 20
 WEEK_DAYS, INDEX_LEVEL, YEARS_OF_BARS = 5, 500, 750
+DATES = date(1900, 1, 1), date(2199, 12, 31)
 SAME_LEVEL, NO_PRICE = 0.003, 1.3
 FIRST = pl.col("_run").ne_missing(pl.col("_run").shift())
 VWAP = pl.when(pl.col("amount") > 0).then(pl.col("amount") / pl.col("volume"))
@@ -72,7 +74,7 @@ def as_traded(rows: pl.DataFrame, layout: Layout, notes: list[Note], one_downloa
     judge = _Judge(rows, layout, notes)
     if "_reason" in rows.columns:
         judge.part(pl.col("_reason"))
-    judge.set_aside(no_key=pl.col("symbol").is_null() | pl.col("date").is_null())
+    judge.set_aside(no_key=pl.col("symbol").is_null() | ~pl.col("date").is_between(*DATES).fill_null(False))
     judge.sort(one_download)
     indices, others = judge.without_others()
     halts = judge.without_faults()

@@ -89,6 +89,8 @@ def updated(
     changed = pl.concat([pl.Series(dtype=pl.Boolean), *(part["_changed"] for part in rows)])
     rows.append(history.bars[cut:].filter(~touched).sort("symbol", "date"))
     bars = _joined([history.bars[:cut], _by_date(rows)])
+    if count and bars.is_empty():
+        raise InputError("--remove would leave no bar. To start again, import into a new folder.")
     counts = Counts(changed.null_count(), int(changed.sum()), count + changed.null_count() - bars.height)
 
     raised = _joined([faulty, *(doubts_of(rows.drop("adj_factor", strict=False)) for rows in found)]).filter(

@@ -121,6 +121,17 @@ def test_a_stored_bar_is_removed_only_if_that_is_asked_for(prices):
     assert import_files(again, "data", remove=True).counts["bars"].removed == 3
 
 
+def test_the_last_bars_cannot_be_removed():
+    import_files(TRUE[:3], "data")
+    with pytest.raises(InputError, match="leave no bar"):
+        import_files(TRUE[:3].with_columns(volume=0.0), "data", remove=True)
+
+
+def test_figures_that_wait_for_their_bars_are_counted():
+    assert "wait for their bars: 70 rows added" in str(import_files(TRUE.select("date", "symbol", "float_cap"), "data"))
+    assert import_files(TRUE.drop("float_cap"), "data").contents.bars["float_cap"].equals(traded(TRUE)["float_cap"])
+
+
 def test_new_rows_that_do_not_fit_give_way_to_the_stored_ones():
     import_files(MARKET.filter(pl.col("date").is_between(DAYS[10], DAYS[20])).select(BARE), "data")
     earlier = MARKET.filter(pl.col("date") < DAYS[10]).select(BARE).with_columns(scaled(ROW < 10, 2))
