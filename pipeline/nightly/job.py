@@ -156,7 +156,7 @@ class _Job:
             flags["adjusted"] = Note("adjusted_orders")
         about = {"portfolio": config.headline_name, "config_hash": self.hashes[0], "replay": replay}
         about["release"] = versions()["resgat"]
-        accounts = account_names(self.out, saved and saved.header.last) | (
+        accounts = account_names(self.out, saved.header.last if saved else None) | (
             {self.request.name} if self.request else set()
         )
         with stage("Orders"):
