@@ -8,7 +8,7 @@ from benchmarks import budgets, importing, intraday, learners, mining, nightly, 
 JOBS = [
     *(peers.alphas, peers.attention, peers.decile_backtests, importing.importing, learners.learners),
     *(reports.factor_study, reports.pdf, intraday.intraday_speed, intraday.intraday_budget),
-    *(intraday.intraday_drift, intraday.intraday_random_walk, nightly.nights, nightly.kills),
+    *(intraday.intraday_drift, intraday.intraday_random_walk, nightly.nights, nightly.kills, nightly.account_night),
     *(solver.solver, learners.through_optimizer),
     *(mining.mining_speed, mining.mining_memory, mining.mining_truth, mining.sweep_luck),
     *(budgets.optimizer, budgets.start_up, budgets.demo, budgets.tests, scale.every_command, scale.whole_market),

@@ -4,7 +4,7 @@ import json
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import count
@@ -151,14 +151,26 @@ def staging(folder: Path) -> Iterator[Path]:
         yield draft
         old, new = _files(folder), _files(draft)
         _refuse_overwriting(folder, new)
-        (folder / METRICS).unlink(missing_ok=True)
+        _take_away(folder, old, draft / ".old")
         for name in (MANIFEST, *new):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             put_in_place(draft / name, folder / name)
         for name in set(old) - set(new):
-            (folder / name).unlink(missing_ok=True)
             with suppress(OSError):
                 os.removedirs((folder / name).parent)  # Only those that are now empty.
+
+
+def _take_away(folder: Path, names: list[str], into: Path) -> None:
+    """All or none, since Windows will not move a file that is open in Excel. metrics.json goes first."""
+    into.mkdir()
+    with ExitStack() as undo:
+        for number, file in enumerate(folder / name for name in reversed(names) if name != MANIFEST):
+            try:
+                if file.exists():
+                    undo.callback(file.replace(into / str(number)).replace, file)
+            except PermissionError as error:
+                raise InputError(f"{file} cannot be replaced. Close the program that has it open.") from error
+        undo.pop_all()
 
 
 def write_folder(

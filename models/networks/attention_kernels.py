@@ -37,6 +37,14 @@ def _count_upto(keys: np.ndarray, values: np.ndarray, counts: np.ndarray) -> Non
         counts[i] += np.uint64(keys[counts[i]] <= values[i])
 
 
+@kernel
+def _longest(bounds: np.ndarray) -> int:
+    longest = 0
+    for group in range(len(bounds) - 1):
+        longest = max(longest, bounds[group + 1] - bounds[group])
+    return longest
+
+
 @reordering
 def forward(
     h: np.ndarray, s: np.ndarray, t: np.ndarray, bias: np.ndarray, order: np.ndarray, bounds: np.ndarray
@@ -48,7 +56,7 @@ def forward(
     rows, heads, size = h.shape
     out, heard = np.empty_like(h), np.empty((heads, rows, 2 * size), h.dtype)
     splits, factors = np.empty((heads, rows), np.uint64), np.empty((heads, rows, 5))
-    longest = np.diff(np.append(bounds, rows)).max() + 1
+    longest = _longest(bounds) + 1
     above, below = np.empty((longest, size + 1)), np.empty((longest, size + 1))
     keys, cuts = np.empty(longest, h.dtype), np.empty(longest, h.dtype)
     for head in range(heads):
@@ -105,7 +113,7 @@ def backward(
     """
     rows, heads, size = h.shape
     dh, rest, ds = np.empty_like(h), np.zeros((3, heads, size)), np.empty(rows)
-    longest = np.diff(np.append(bounds, rows)).max() + 1
+    longest = _longest(bounds) + 1
     above, below = np.empty((longest, size + 1)), np.empty((longest, size + 1))
     for head in range(heads):
         for group in range(len(bounds) - 1):

@@ -1,5 +1,7 @@
 import json
+import os
 from datetime import date
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -159,6 +161,22 @@ def test_an_earlier_run_is_replaced_only_by_a_finished_one(tmp_path, monkeypatch
     assert notes.read_text() == "mine"
     with pytest.raises(InputError, match="would be overwritten"):
         small_run(out=tmp_path / "out", scores=tmp_path / "out" / "scores.parquet")
+
+
+@pytest.mark.parametrize("locked", ["report.pdf", "config.toml", "nav.parquet"])
+def test_a_file_that_is_open_elsewhere_leaves_the_earlier_run_whole(monkeypatch, locked):
+    folder, rename = small_run(out="run").folder, os.replace
+    before = {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+    def as_on_windows(source, target):
+        if folder / locked in (Path(source), Path(target)):
+            raise PermissionError(13, "Access is denied")
+        rename(source, target)
+
+    monkeypatch.setattr(os, "replace", as_on_windows)
+    with pytest.raises(InputError, match=f"{locked} cannot be replaced"):
+        small_run(out="run", costs={"commission_bp": 9})
+    assert {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()} == before
 
 
 def test_a_users_file_is_never_overwritten(tmp_path):
