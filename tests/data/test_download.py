@@ -154,7 +154,7 @@ def test_several_universes_the_whole_market_and_statements(request, clock, monke
 
 @pytest.mark.parametrize("vendor", ["baostock", "tushare"])
 def test_a_holiday_that_the_calendar_does_not_know_blocks_no_later_night(request, clock, vendor):
-    symbols = [f"6000{n:02}.SH" for n in range(44)]
+    symbols = [f"6000{n:02}.SH" for n in range(52)]
     market = pl.concat(true_bars(symbol, 12, n) for n, symbol in enumerate([*symbols, "000905.SH"]))
     market = market.with_columns(date=pl.col("date").replace(DAYS[10:12], DAYS[11:13]))
     server = request.getfixturevalue(vendor)
