@@ -20,7 +20,7 @@ from resgat.factors.features import Features, feature_rows, formula_texts, panel
 from resgat.factors.formula_sets import FormulaSet, read_set
 from resgat.factors.mining.fitness import Judge, Pool
 from resgat.factors.mining.grammar import grammar, inputs_of
-from resgat.factors.mining.holdout import overall_bar, put_to_holdout
+from resgat.factors.mining.holdout import joint_t, overall_bar, put_to_holdout
 from resgat.factors.mining.search import Generation, Scores, Search, round_budgets
 from resgat.factors.sample import Sample
 from resgat.models.labels import training_labels
@@ -32,7 +32,7 @@ from resgat.pipeline.judging import days_to_choose_on, frictions, known_by
 from resgat.pipeline.progress import say, stage, track
 from resgat.pipeline.ray_cluster import RETRIES, joined
 from resgat.pipeline.run_folder import Finished, check_folder, new_folder, staging, write_folder
-from resgat.reports.research.mining import FACTS, MINED, write_report
+from resgat.reports.research.mining import FACTS, FINALISTS, MINED, write_report
 from resgat.reports.run_format import MINING
 
 MIN_PERIODS, MIN_DAYS = 8, 40
@@ -83,8 +83,9 @@ def mine(
     folder, cache = None if out is None else check_folder(out, config.scores, MINING), Cache(config.cache)
     if config.label.delay == 0:
         raise InputError("Mining would find returns that cannot be traded. Set label.delay to 1 or more.")
-    if folder and str((folder / MINED).resolve()) in config.factors.sets:
-        raise InputError(f"{folder / MINED} is in factors.sets, and would be overwritten. Give another folder.")
+    for name in (MINED, FINALISTS):
+        if folder and str((folder / name).resolve()) in config.factors.sets:
+            raise InputError(f"{folder / name} is in factors.sets, and would be overwritten. Give another folder.")
     with stage("Data"):
         panels = load_panels(config, config.mining.end)
         manifest = describe(panels.research, config, panels.trading.notes) | {"kind": MINING}
@@ -100,8 +101,12 @@ def mine(
     mined = Mined(folder or new_folder(), config, tables)
     manifest["config_hash"] = mining.settings_key
     with stage("Report"), staging(mined.folder) as draft:
-        (draft / MINED).write_text(FormulaSet(mined.formulas, facts["last_day"]).as_toml(facts["tried"]), "utf-8")
-        (draft / f"{FACTS}.json").write_bytes(to_json(facts, indent=2))
+        for name, formulas in {
+            MINED: mined.formulas,
+            FINALISTS: dict(mined.finalists["factor", "formula"].rows()),
+        }.items():
+            (draft / name).write_text(FormulaSet(formulas, facts["last_day"]).as_toml(facts["tried"]), "utf-8")
+        (draft / f"{FACTS}.json").write_bytes(to_json(facts, indent=2, inf_nan_mode="null"))
         write_folder(draft, config, tables, manifest)
         write_report(draft)
     cache.prune(config.cache_gb, input_files(config))
@@ -169,7 +174,10 @@ class Mining:
         facts |= {"inputs": list(self.inputs), "stocks": len(search.drawn)}
         facts |= {"search": dates[[self.searched.start, self.searched[-1]]].tolist()}
         facts |= {"holdout": dates[[self.held_out.start, -1]].tolist()}
-        return tables, facts | {"bar": overall_bar(search.tried)}
+        return tables, facts | {
+            "bar": overall_bar(search.tried),
+            "joint_t": joint_t(tables["finalist_ic"], pool.sample),
+        }
 
     def _pool(self, days: range, room: int = 1) -> tuple[Pool, Judge]:
         sample = Sample(self.judged, days, self.horizon, room=room)

@@ -63,6 +63,12 @@ def put_to_holdout(
     return {"finalists": table.fill_nan(None), "finalist_ic": pl.concat(days).fill_nan(None)}
 
 
+def joint_t(daily: pl.DataFrame, sample: Sample) -> float:
+    """Of the finalists' mean net IC on the holdout: one test, which many weak formulas can pass together."""
+    means = daily.filter(span="holdout").group_by("date").agg(pl.mean("ic")).sort("date")["ic"]
+    return overlap_t(means.to_numpy(), sample.lag)
+
+
 def _pooled_t(spans: list[tuple[Sample, np.ndarray]]) -> float:
     """Of the mean over several spans, whose days may have been sampled at different steps."""
     sums = np.array([known_mean(daily) * len(sample.span) for sample, daily in spans])

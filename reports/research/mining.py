@@ -21,7 +21,7 @@ from resgat.reports.render.pdf import typeset
 from resgat.reports.run_format import REPORT
 from resgat.reports.stored import Stored
 
-MINED, FACTS = "mined.toml", "mining"
+MINED, FINALISTS, FACTS = "mined.toml", "finalists.toml", "mining"
 DRAWN = 6
 four_places, one_place = partial(number, digits=4), partial(number, digits=1)
 COLUMNS: Columns = {
@@ -73,7 +73,7 @@ def _summary(stored: Stored, facts: dict[str, Any], finalists: pl.DataFrame) -> 
             (tr("Last day seen"), facts["last_day"], tr("test the set only after it")),
         ]
     )
-    found = [tr("No formula adds to the factors in use beyond chance, so the set is empty.")]
+    found = [tr("No formula on its own adds to the factors in use beyond chance, so the set is empty.")]
     if survivors:
         search, holdout = finalists.select("search_ic", "holdout_ic").mean().row(0)
         found = [
@@ -89,7 +89,20 @@ def _summary(stored: Stored, facts: dict[str, Any], finalists: pl.DataFrame) -> 
                 file=MINED,
             ),
         ]
-    yield bullets([*found, *stored.flattering])
+    yield bullets([*found, *together(facts, finalists), *stored.flattering])
+
+
+def together(facts: dict[str, Any], finalists: pl.DataFrame) -> list[str]:
+    if finalists.height < 2 or finalists["survived"].all():
+        return []
+    return [
+        tr(
+            "Taken together, the finalists' net IC on the holdout has a t-statistic of {t}. Above 3 or so, they may "
+            "add as a group what few can alone: {file} holds them all, to be tested on later days.",
+            t=one_place(facts["joint_t"]),
+            file=FINALISTS,
+        )
+    ]
 
 
 def _listing(finalists: pl.DataFrame) -> Iterator[Block]:

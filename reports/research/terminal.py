@@ -6,7 +6,7 @@ import polars as pl
 
 from resgat.reports.render.formats import number, percent
 from resgat.reports.research import sweep
-from resgat.reports.research.mining import FACTS, MINED
+from resgat.reports.research.mining import FACTS, MINED, together
 from resgat.reports.run_format import CONFIG, REPORT
 from resgat.reports.stored import Stored, StoredStudy
 from resgat.reports.terminal import new_table, show
@@ -47,7 +47,7 @@ def print_mining(folder: Path) -> None:
         print(f"{row['factor']} = {row['formula']}")
         print(f"    net IC {number(row['holdout_ic'], 4)} on the holdout, t {number(row['holdout_t'], 1)}")
     print(f"Formulas tried: {facts['tried']:,}. Finalists: {finalists.height}. Survivors: {survivors.height}.")
-    print(f"Name the set in factors.sets, and test it after {facts['last_day']}.")
+    print(*together(facts, finalists), f"Name a set in factors.sets, and test it after {facts['last_day']}.", sep="\n")
     print(*stored.warnings, f"Set: {folder / MINED}", f"Report: {folder / REPORT}", sep="\n")
 
 

@@ -1,3 +1,4 @@
+import json
 import tomllib
 from dataclasses import replace
 from datetime import date
@@ -53,6 +54,7 @@ def test_a_planted_formula_is_found(seed):
 def test_nothing_survives_in_noise_though_the_search_is_pleased():
     found = [mined(noise(seed, 60, 330), mining={"budget": 400}) for seed in range(10)]
     assert sum(not each.formulas for each in found) >= 9
+    assert all((json.loads((each.folder / "mining.json").read_bytes())["joint_t"] or 0) < 3 for each in found)
     assert pl.concat(each.finalists for each in found)["search_ic"].mean() > 0.02
 
 
@@ -164,6 +166,7 @@ def test_the_command_writes_a_set_and_a_pdf_in_either_language(signal, monkeypat
     written, opened = tomllib.loads(Path("out/mined.toml").read_text()), open_run("out")
     assert result.exit_code == 0 and written.pop("mining") == {"last_day": END, "tried": budget}
     assert written == opened.formulas and bool(written) == (budget == 1000) and f"{budget:,} formulas" in repr(opened)
+    assert read_set("out/finalists.toml") == (dict(opened.finalists["factor", "formula"].rows()), END)
     page = squeezed(pages_of("out/report.pdf")[0])
     assert ("thesetisempty" in page) != bool(written) and "2017-01-31" in page
     assert all(text in result.stdout and squeezed(text) in page for text in written.values())
