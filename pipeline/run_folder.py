@@ -164,10 +164,10 @@ def _take_away(folder: Path, names: list[str], into: Path) -> None:
     """All or none, since Windows will not move a file that is open in Excel. metrics.json goes first."""
     into.mkdir()
     with ExitStack() as undo:
-        for number, file in enumerate(folder / name for name in reversed(names) if name != MANIFEST):
+        for place, file in enumerate(folder / name for name in reversed(names) if name != MANIFEST):
             try:
                 if file.exists():
-                    undo.callback(file.replace(into / str(number)).replace, file)
+                    undo.callback(file.replace(into / str(place)).replace, file)
             except PermissionError as error:
                 raise InputError(f"{file} cannot be replaced. Close the program that has it open.") from error
         undo.pop_all()
