@@ -87,7 +87,7 @@ def _pages(sweep: StoredSweep, title: str) -> Iterator[Block]:
             (tr("The best's annual excess"), percent(found["annual_excess"]), _name(found["best"])),
             (tr("After allowing for the choice"), percent(found["worth"]), tr("on days not used to choose")),
             (tr("Tied with it"), whole(len(found["tied"])), tr("of {n} others", n=variants.height - 1)),
-            (tr("p-value against the benchmark"), number(found["luck"], 3), tr("allowing for the number tried")),
+            (tr("p-value, benchmark"), number(found["luck"], 3), tr("allowing for the number tried")),
         ]
     )
     yield bullets([*sweep.conclusions, *sweep.flattering])
