@@ -79,5 +79,7 @@ platforms: dev
 	.ci/platforms
 
 # Pin what is installed. A local label such as +cpu is left out, so that any build of that version will do.
+# macOS takes xgboost at the version of xgboost-cpu.
 pins:
-	$(BIN)/pip list --format freeze --exclude resgat --exclude pip --exclude setuptools | sed 's/+.*//' > constraints.txt
+	$(BIN)/pip list --format freeze --exclude resgat --exclude pip --exclude setuptools | \
+		sed -E 's/\+.*//; s/^xgboost-cpu(.*)/xgboost\1\n&/' > constraints.txt

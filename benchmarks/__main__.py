@@ -6,14 +6,14 @@ from functools import partial
 from benchmarks import budgets, importing, intraday, learners, mining, nightly, peers, reports, scale, solver
 
 JOBS = [
-    *(peers.alphas, peers.attention, peers.decile_backtests, importing.importing, learners.learners),
+    *(peers.attention, peers.decile_backtests, importing.importing, learners.learners),
     *(reports.factor_study, reports.pdf, intraday.intraday_speed, intraday.intraday_budget),
     *(intraday.intraday_drift, intraday.intraday_random_walk, nightly.nights, nightly.kills, nightly.account_night),
     *(solver.solver, learners.through_optimizer),
     *(mining.mining_speed, mining.mining_memory, mining.mining_truth, mining.sweep_luck),
     *(budgets.optimizer, budgets.start_up, budgets.demo, budgets.tests, scale.every_command, scale.whole_market),
 ]
-ON_DATA = [budgets.csi500, nightly.real_nights, peers.qlib]
+ON_DATA = [peers.alphas, budgets.csi500, nightly.real_nights, peers.qlib]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("names", nargs="*", help=f"only these of: {', '.join(job.__name__ for job in JOBS + ON_DATA)}")
