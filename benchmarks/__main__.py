@@ -6,7 +6,7 @@ from functools import partial
 from benchmarks import budgets, importing, intraday, learners, mining, nightly, peers, reports, scale, solver
 
 JOBS = [
-    *(peers.attention, peers.decile_backtests, importing.importing, learners.learners),
+    *(peers.alphas, peers.attention, peers.decile_backtests, importing.importing, learners.learners),
     *(reports.factor_study, reports.pdf, intraday.intraday_speed, intraday.intraday_budget),
     *(intraday.intraday_drift, intraday.intraday_random_walk, nightly.nights, nightly.kills, nightly.account_night),
     *(solver.solver, learners.through_optimizer),
