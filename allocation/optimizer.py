@@ -24,7 +24,7 @@ class OptimizerSettings(AllocatorSettings):
     """The most days of return that a trade is credited with. It is fewer where the account holds for less long."""
     risk_aversion: float = Field(2.0, gt=0)
     """On active variance."""
-    cost_multiple: float = Field(1.5, ge=0)
+    cost_multiple: float = Field(2.0, ge=0)
     """On every cost of a trade. What is bought has to be sold again, and what waits a day may cost less."""
     max_active_weight: float = Field(0.015, gt=0, le=1)
     """Above a stock's weight in the universe."""

@@ -6,7 +6,7 @@ import re
 import shutil
 from collections.abc import Callable, Iterable
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import distributions
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +15,7 @@ from pydantic_core import to_jsonable_python
 from resgat.core.files import PARTIAL, atomic_write
 from resgat.core.sources import source_digest
 
-LIBRARIES = ["resgat", "numpy", "numba", "polars", "torch", "lightgbm", "xgboost", "scikit-learn"]
+LIBRARIES = ["resgat", "numpy", "numba", "polars", "torch", "lightgbm", "xgboost", "xgboost-cpu", "scikit-learn"]
 FRAMES = "frames"
 """Entries that are a caller's data, and not a stage's result."""
 ENTRY = re.compile(rf"[a-z]+-[0-9a-f]{{32}}(\..+)?|{re.escape(PARTIAL)}.*")
@@ -36,7 +36,8 @@ def array_key(array: np.ndarray) -> str:
 
 @cache
 def versions() -> dict[str, str]:
-    return {library: version(library) for library in LIBRARIES}
+    """Of those that are installed: XGBoost goes by one of its two names."""
+    return {library: found.version for library in LIBRARIES for found in distributions(name=library)}
 
 
 def code_key(*modules: str) -> str:

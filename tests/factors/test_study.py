@@ -39,6 +39,7 @@ def test_ic_deciles_and_turnover_agree_with_alphalens(market):
         ]
     ).select("date", "open", "high", "low", "close", "volume", symbol="S" + pl.col("symbol").rank("dense").cast(str))
     bars = bars.filter(pl.col("symbol").rank("dense") <= 20)  # alphalens shares no stock between two deciles.
+    bars = bars.with_columns(adj_factor=1.0)
     panel = build_panel(type(market)(bars.sort("date", "symbol")))
     assert len(panel.symbols) >= 20
     ours = study_of(panel, {"f": SIGNAL})

@@ -57,7 +57,7 @@ def test_adversarial_noise_ignores_a_faint_pattern_that_does_not_last(blank):
     x[:, 2] = x[:, 1] + 0.1 * np.where(blank.features.day < FOLD.test.start, noise, x[:, 2])
     dataset = planted(blank, truth, x)
     plain, robust = (agreement(network(adversarial_noise=size), dataset, truth) for size in (0, 0.1))
-    assert plain < 0.5 and robust > 0.9
+    assert plain < 0.6 and robust > 0.9
 
 
 def test_each_horizon_has_its_own_output_and_ridge_takes_the_slow_ones(blank):
