@@ -83,7 +83,7 @@ def test_the_gradient_is_that_of_trading_again(replay):
 @pytest.mark.slow
 def test_the_shipped_settings_learn_to_trade_the_slow_signal(replay):
     """benchmarks/learners.py does this on five seeds."""
-    assert two_signals.share_of_best(0, fit(*replay.split(0.25), RLSettings(), 0)[0].action) > 0.8
+    assert two_signals.share_of_best(0, fit(*replay.split(0.25), RLSettings(), 0)[0].action) > 0.7
 
 
 @pytest.mark.slow

@@ -64,7 +64,7 @@ def test_no_forbidden_fill_ever_occurs(market, panel, seed, costs, trading):
 
 
 def test_those_markets_do_block_orders(panel):
-    assert erratic(panel, capital=1e8)[0].track.blocked.sum(axis=0).all()
+    assert erratic(panel, capital=1e8)[0].track.blocked.sum(axis=0)[:-1].all()  # This market restricts no stock.
 
 
 @pytest.mark.parametrize("market_name", ["cn", "us"])

@@ -12,7 +12,7 @@ from resgat.allocation.rl.bounded.policy import BoundedPolicy
 from resgat.allocation.rl.bounded.replay import Replay, play
 
 FIRST_STEP, LAST_STEP = 1.0, 0.2
-LEAST_BELIEF, RIDGE = 0.5, 0.02
+LEAST_BELIEF, RIDGE = 0.5, 0.3
 
 
 def train(policy: BoundedPolicy, replay: Replay, seed: int, after_update: Callable[[float], bool]) -> None:
