@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from resgat.allocation.catalogue import ALLOCATORS
 from resgat.backtest.allocator import Close, Stateless
@@ -45,7 +46,8 @@ class Trader:
         if self.base and base is None:
             base = self.base.advance(exchange, scores)
         exchange = exchange.with_terms(credit=self.settings.credit)
-        return self.strategy.advance(exchange, scores, base.weights if base else None)
+        with threadpool_limits(1, "blas"):  # A day's matrices are small, and idle threads spin.
+            return self.strategy.advance(exchange, scores, base.weights if base else None)
 
     def backtest(self, exchange: Exchange, scores: np.ndarray, base: Targets | None = None) -> Portfolio:
         targets = self.advance(exchange, scores, base)
