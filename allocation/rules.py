@@ -89,7 +89,7 @@ class Buffer(Allocator):
 
     def step(self, close: Close, positions: Positions) -> np.ndarray:
         order, held = ranking(close.scores), positions.weights > 0
-        count = self.settings.holdings(len(order))
+        count = max(self.settings.holdings(len(order)), 1)  # There may be nothing that can be bought.
         inside = order[: round(self.settings.exit_multiple * count)]
         kept = inside[held[inside]]
         vacancies = count - len(kept) - np.count_nonzero(held & positions.halted & positions.member)

@@ -118,7 +118,9 @@ def test_a_users_model_plugs_in_and_is_shown_no_test_label():
 
         def predict(self, samples):
             assert np.isnan(samples.y).all() and samples.features.day[-1] == samples.day[-1]
-            assert samples.panel is None and set(vars(samples)) == {"x", "y", "day", "stock", "features", "panel"}
+            shown = {"x", "y", "by_horizon", "weight", "day", "stock", "features", "panel"}
+            assert np.isnan(samples.by_horizon).all()
+            assert samples.panel is None and set(vars(samples)) == shown
             return self.sign * samples.x[:, 0]
 
     result = small_run(predictors={"mine": FirstFactor}, models=["mine", "ridge", "ensemble"])
@@ -200,13 +202,13 @@ def test_pruning_spares_this_run_and_other_peoples_files(tmp_path):
 
 def test_a_monthly_signal_is_carried_in_held_to_the_end_and_its_losses_are_noted(panel, tmp_path):
     ends = [date(2016, 6, 30), date(2016, 7, 31), date(2016, 8, 31)]  # The second is a Sunday.
-    symbols = [*panel.symbols, "600000.SS"]
+    symbols = [*panel.symbols, "609999.SH"]
     rows = [(end, symbol, float(n)) for end in ends for n, symbol in enumerate(symbols)]
     pl.DataFrame(rows, ["date", "symbol", "score"], orient="row").write_csv(tmp_path / "monthly.csv")
     result = small_run(scores=tmp_path / "monthly.csv", split={"test_start": date(2016, 7, 6)})
     assert result.weights["date"].unique().sort().to_list() == [date(2016, 7, 5), date(2016, 7, 29), date(2016, 8, 31)]
     assert result.nav["date"].max() == date(2016, 9, 30)
-    assert "such as 600000.SS" in (result.folder / "run.json").read_text()
+    assert "such as 609999.SH" in (result.folder / "run.json").read_text()
 
 
 def test_the_test_ends_with_the_last_membership(market, tmp_path):

@@ -130,7 +130,7 @@ import sys
 from resgat.models import catalogue
 from resgat.pipeline.backtest import stages
 from tests.pipeline.small import small_run
-catalogue.TREES_APART, stages.write_report = True, lambda folder: None
+catalogue.TREES_APART, stages.write_report = True, lambda folder: (folder / "report.pdf").touch()
 small_run(out="apart", cache="other", **{MANY | {"report": {"explain_days": 1}}})
 assert "torch" in sys.modules and not {{"lightgbm", "xgboost"}} & set(sys.modules)
 """

@@ -148,7 +148,10 @@ def test_page_one_says_what_cannot_be_told_from_zero(copy, interval, sentences):
 
 def test_bare_us_bars_run_and_say_what_they_lack(market, tmp_path):
     bars = market.bars.select(
-        "date", "open", "high", "low", "close", "volume", symbol="US" + pl.col("symbol").rank("dense").cast(str)
+        "date",
+        pl.col("open", "high", "low", "close") * pl.col("adj_factor"),
+        "volume",
+        symbol="US" + pl.col("symbol").rank("dense").cast(str),
     )
     result = small_run(
         save(MarketData(bars), tmp_path / "data"), allocators=["optimizer", "long_short"], top={"weighting": "cap"}
