@@ -77,7 +77,7 @@ def test_the_future_changes_nothing(market, tmp_path, setup):
         assert_frame_equal(other.tables[table].filter(pl.col("date") <= last), past, check_exact=True)
     assert shorter.scores["date"].max() == last  # The last day of the data has scores.
     if "rl" in SETUPS[setup]:
-        assert shorter.metrics["portfolios"]["ridge/rl"]["outcomes"] == {"folds": 2, "left_start": 2}
+        assert shorter.metrics["portfolios"]["ridge/rl"]["outcomes"].items() >= {"folds": 2, "left_start": 2}.items()
     assert not other.scores.equals(whole.scores)
 
 

@@ -78,6 +78,7 @@ def at(monkeypatch, day, hour=12):
             "ensemble": {"shrinkage": 0.2, "min_days": 10},
         },
         {"allocators": ["rl"], "rl": {"start": "buffer", "min_t": -99, "history_days": 60, "window_days": 70}},
+        {"allocators": ["rl"], "rl": {"min_t": -99, "history_days": 60, "window_days": 70}},
         {"allocators": ["smoothed"], "smoothed": {"memory": 0.95}},
         {
             "models": ["gru"],
