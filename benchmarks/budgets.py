@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 
-from benchmarks.in_universe import market
+from benchmarks.peers import market
 from benchmarks.timing import BIN, Result, command, duration, ratio
 from resgat.allocation.optimizer import Optimizer, OptimizerSettings
 from resgat.backtest.exchange import open_exchange

@@ -72,8 +72,9 @@ def replay():
 
 
 @pytest.mark.slow
-def test_the_gradient_is_that_of_trading_again(replay):
-    replay = replay.split(0.25)[0]
+def test_the_gradient_is_that_of_trading_again():
+    """At a cost multiple that lets the optimizer trade. Where it stands still, the smoothed slopes look further."""
+    replay = two_signals.replay_of(0, range(two_signals.TRAIN_DAYS), cost_multiple=1.5).split(0.25)[0]
     gradient = play(replay, np.zeros(8), differentiate=True)[1].mean(axis=0)
     for place in (2, 3):
         ahead, behind = (play(replay, step * np.eye(8)[place])[0].mean() for step in (0.1, -0.1))

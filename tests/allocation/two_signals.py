@@ -49,7 +49,7 @@ def filtered(scores):
 
 
 @cache
-def yardsticks(seed, multiples=(0.75, 1.5, 2.5)):
+def yardsticks(seed, multiples=(0.75, 1.1, 1.5, 2.5)):
     """The mean rewards on the later days of the tuned optimizer, and of the best policy."""
     signals = filtered(market(seed)[1]) * EDGE
 
