@@ -19,7 +19,7 @@ KINDS = ["style", "industry", "market", "selection", "timing", "costs"]
 class Attribution:
     def __init__(self, portfolio: Portfolio) -> None:
         self.portfolio, self.exchange = portfolio, portfolio.exchange
-        self.shares = portfolio.details()["shares"]
+        self.shares = portfolio.details()["shares"].copy()  # A view would keep all the details alive.
         self.universe = universe_weights(self.exchange)
 
     def positions(self, scores: np.ndarray) -> pl.DataFrame:

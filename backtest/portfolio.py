@@ -9,7 +9,6 @@ from scipy.sparse import csr_array
 
 from resgat.backtest import ledger
 from resgat.backtest.exchange import Exchange, Quotes, Terms
-from resgat.core.arrays import previous
 from resgat.core.kernels import kernel
 
 DETAILS = ["shares", "ordered", "filled", "price", "fees", "reason", "fraction", "tax"]
@@ -73,7 +72,7 @@ class Portfolio:
     def statements(self) -> dict[str, pl.DataFrame]:
         """The tables `fills`, `blocked`, `holdings` and `events`."""
         details, quotes = self.details(), self.exchange.quotes
-        shares, filled, reason = details["shares"], details["filled"], details["reason"].astype(int)
+        shares, filled, reason = details["shares"], details["filled"], details["reason"].astype(np.int8)
         value = ledger.position_values(shares, quotes.close, quotes.written_down)
         blocked = self._rows(reason != ledger.FILLED, ordered=details["ordered"], filled=filled, reason=reason)
         return {
@@ -95,25 +94,23 @@ class Portfolio:
         return to_vectorbt(self.exchange, charges, self.details())
 
     def _events(self, details: dict[str, np.ndarray]) -> pl.DataFrame:
-        quotes, days = self.exchange.quotes, self.exchange.days
-        before, after = previous(details["shares"], 0.0), details["shares"] - details["filled"]
-        missing = self.exchange.panel.days_missing[days.start : days.stop]
-        was_down, last_close = previous(quotes.written_down, False), previous(quotes.close, 0.0)
-        nothing = np.zeros(before.shape)
+        quotes, missing = self.exchange.quotes, self.exchange.panel.days_missing[self.exchange.days.start :]
+        day, stock = np.nonzero(details["shares"][:-1])
+        last, now = (day, stock), (day + 1, stock)
+        before, after = details["shares"][last], details["shares"][now] - details["filled"][now]
+        was_down, down, close = quotes.written_down[last], quotes.written_down[now], quotes.close[last]
+        ratio, nothing = quotes.split_ratio[now], np.zeros(len(day))
         events = {
-            "ex_rights": (
-                quotes.split_ratio != 1,
-                details["fraction"] * last_close / quotes.split_ratio - details["tax"],
-            ),
-            "halt": (missing == 1, nothing),
-            "resumption": ((missing == 0) & (previous(missing, 0) > 0), nothing),
-            "write_down": (quotes.written_down & ~was_down & (before > 0), -before * last_close),
-            "restoration": (was_down & ~quotes.written_down & (before > 0), before * last_close),
+            "ex_rights": (ratio != 1, details["fraction"][now] * close / ratio - details["tax"][now]),
+            "halt": (missing[now] == 1, nothing),
+            "resumption": ((missing[now] == 0) & (missing[last] > 0), nothing),
+            "write_down": (down & ~was_down & (before > 0), -before * close),
+            "restoration": (was_down & ~down & (before > 0), before * close),
         }
         tables = [
-            self._rows(when & (before != 0), shares_before=before, shares_after=after, amount=amount).insert_column(
-                2, pl.lit(event).alias("event")
-            )
+            self._table(
+                day[when] + 1, stock[when], shares_before=before[when], shares_after=after[when], amount=amount[when]
+            ).insert_column(2, pl.lit(event).alias("event"))
             for event, (when, amount) in events.items()
         ]
         return pl.concat(tables).sort("date", "symbol", maintain_order=True)

@@ -11,14 +11,16 @@ JOBS = [
     *(intraday.intraday_drift, intraday.intraday_random_walk, nightly.nights, nightly.kills, nightly.account_night),
     *(solver.solver, learners.through_optimizer),
     *(mining.mining_speed, mining.mining_memory, mining.mining_truth, mining.sweep_luck),
-    *(budgets.optimizer, budgets.start_up, budgets.demo, budgets.tests, scale.every_command, scale.whole_market),
+    *(budgets.optimizer, budgets.start_up, budgets.demo, scale.every_command, scale.whole_market),
 ]
-ON_DATA = [peers.alphas, budgets.csi500, nightly.real_nights, peers.qlib]
+ON_DATA = [peers.alphas, nightly.real_nights, peers.qlib]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("names", nargs="*", help=f"only these of: {', '.join(job.__name__ for job in JOBS + ON_DATA)}")
 parser.add_argument("--data", help=f"CSI 500 bars through 2021, for {', '.join(job.__name__ for job in ON_DATA)}")
-parser.add_argument("--market", help="the whole A-share market with the universes csi500 and csi300, for mandate")
+parser.add_argument(
+    "--market", help="the whole A-share market with the universes csi500 and csi300, for mandate and default"
+)
 parser.add_argument("--qlib", help="a command that runs Qlib's workflow, given a data folder and a work folder")
 arguments = parser.parse_args()
 
@@ -28,6 +30,7 @@ if arguments.data:
     jobs |= {"qlib": partial(peers.qlib, arguments.data, arguments.qlib)} if arguments.qlib else {}
 if arguments.market:
     jobs["mandate"] = partial(budgets.mandate, arguments.market)
+    jobs |= {"default": partial(budgets.default, arguments.market, arguments.data)} if arguments.data else {}
 if unknown := set(arguments.names) - set(jobs):
     parser.error(f"no such benchmark, or it needs --data or --qlib: {', '.join(unknown)}")
 print("| Job | Ours | Against | Target | Met |\n|---|---|---|---|---|")

@@ -6,25 +6,26 @@ import time
 import numpy as np
 
 from benchmarks.peers import market
-from benchmarks.timing import BIN, Result, command, duration, ratio
+from benchmarks.timing import BIN, Result, command, duration, ratio, released
 from resgat.allocation.optimizer import Optimizer, OptimizerSettings
 from resgat.backtest.exchange import open_exchange
 from resgat.backtest.loop import trade
 from resgat.backtest.settings import CostSettings, TradingSettings
 
 
-def cold(job, arguments, minutes, gigabytes=None, again=False):
+def cold(arguments, old=False):
+    """Seconds and peak gigabytes, and the seconds of the same command again. `old` runs 0.2.0."""
     with tempfile.TemporaryDirectory() as scratch:
         arguments = [str(part).format(scratch) for part in arguments]
-        seconds, peak = command(arguments, NUMBA_CACHE_DIR=scratch)
-        met, target = (
-            seconds <= 60 * minutes and peak <= (gigabytes or peak),
-            (f", {gigabytes} GB" if gigabytes else ""),
-        )
-        yield Result(job, f"{duration(seconds)}, {peak:.1f} GB", "", f"{minutes} min{target}", met)
-        if again:
-            seconds, _ = command(arguments, NUMBA_CACHE_DIR=scratch)
-            yield Result(f"{job}, again with nothing changed", duration(seconds), "", "5 s", seconds <= 5)
+        environment = {"NUMBA_CACHE_DIR": scratch} | (released(scratch) if old else {})
+        return *command(arguments, **environment), command(arguments, **environment)[0]
+
+
+def beside_released(job, ours, theirs, target):
+    (seconds, peak, again), (their_seconds, their_peak, _) = cold(ours), cold(theirs, old=True)
+    yield ratio(job, seconds, "0.2.0", their_seconds, target)
+    yield Result("Its peak memory", f"{peak:.1f} GB", f"0.2.0: {their_peak:.1f} GB", "6 GB", peak <= 6)
+    yield Result("Again, with nothing changed", duration(again), "", "5 s", again <= 5)
 
 
 def backtest(*arguments):
@@ -32,7 +33,7 @@ def backtest(*arguments):
 
 
 def demo():
-    yield from cold("The demo", backtest("demo"), 3, again=True)
+    yield from beside_released("The demo", backtest("demo"), backtest("demo"), 2)
 
 
 def start_up():
@@ -40,12 +41,10 @@ def start_up():
     yield Result("resgat --help", duration(seconds), "", "0.5 s", seconds <= 0.5)
 
 
-def tests():
-    yield from cold("The tests", ["make", "test"], 5)
-
-
-def csi500(data):
-    yield from cold("The preset csi500", backtest("csi500", "--data", data), 20, 4, again=True)
+def default(market, data):
+    """2020-2021, learnt from three indices, beside 0.2.0 on the CSI 500 alone."""
+    ours = backtest("csi500", "--data", market, "--set", "universe.benchmark=csi500")
+    yield from beside_released("The default", ours, backtest("csi500", "--data", data), 1)
 
 
 def optimizer():

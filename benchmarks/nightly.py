@@ -1,11 +1,9 @@
 """The nightly job: its time, its agreement with the backtest, and what survives SIGKILL."""
 
-import io
 import random
 import shutil
 import subprocess
 import sys
-import tarfile
 import tempfile
 import time
 from pathlib import Path
@@ -14,11 +12,10 @@ import numpy as np
 import polars as pl
 
 from benchmarks.scale import market
-from benchmarks.timing import BIN, Result, command, duration, ratio
+from benchmarks.timing import BIN, Result, command, duration, ratio, released
 from resgat.pipeline import run, run_nightly
 
 KILLS = 50
-ROOT, RELEASED = Path(__file__).parent.parent, "7f44851"
 AS_INSTALLED = {"PYTHONDONTWRITEBYTECODE": ""}
 SMALL = ['models=["lightgbm"]', "lightgbm.rounds=20", "factors.sets=[]", 'factors.formulas.a="smooth(returns, 5)"']
 SMALL += ['allocators=["optimizer"]', "split.test_start=2016-12-01", "split.retrain_months=2", "nightly.max_missing=1"]
@@ -51,17 +48,14 @@ def account_night():
     times = {"ours": [], "released": []}
     with tempfile.TemporaryDirectory() as scratch:
         market(600, 1000, folder := Path(scratch), "1985-01-02")
-        source = subprocess.run(["git", "archive", RELEASED], cwd=ROOT, capture_output=True, check=True).stdout
-        with tarfile.open(fileobj=io.BytesIO(source)) as archive:
-            archive.extractall(package := folder / "released/resgat", filter="data")
-        shutil.copy(package / "namespace/__init__.py", package)
+        theirs = AS_INSTALLED | released(folder / "released")
         (folder / "ours").mkdir()
         held = pl.read_parquet(folder / "data/bars.parquet").filter(pl.col("date").cast(str) == dates[0]).head(150)
         held.select("symbol", shares=(6e5 / pl.col("close")).cast(int)).write_csv(folder / "held.csv")
         for day in dates:
             arguments = ["nightly", "--data", "../data", "--out", "out", "--holdings", "../held.csv", "--cash", "1e7"]
             arguments += ["--date", day, *(part for setting in settings for part in ("--set", setting))]
-            ours, theirs = [*arguments, "--accept", day], AS_INSTALLED | {"PYTHONPATH": str(folder / "released")}
+            ours = [*arguments, "--accept", day]
             times["ours"].append(command([BIN / "resgat", *ours], folder / "ours", **AS_INSTALLED)[0])
             times["released"].append(command([BIN / "resgat", *arguments], folder / "released", **theirs)[0])
     ours, theirs = (float(np.median(each[2:])) for each in times.values())

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 import torch
 
-from benchmarks.timing import BIN, Result, best_times, command, duration, ratio
+from benchmarks.timing import BIN, Result, best_times, command, ratio
 from resgat.backtest.deciles import deciles
 from resgat.backtest.exchange import open_exchange
 from resgat.backtest.settings import CostSettings, TradingSettings
@@ -119,8 +119,8 @@ def qlib(data, workflow):
         their_ic = run("csi500", data, f"{scratch}/theirs", overrides=overrides).metrics["models"]["external"][
             "rank_ic"
         ]
-    yield ratio("CSI 500 to a LightGBM backtest and its PDF", seconds, "Qlib", theirs, 4)
-    yield Result("The same, compiling every kernel first", duration(first), f"Qlib: {theirs / first:.1f}x", "", None)
+    yield ratio("CSI 500 to a LightGBM backtest and its PDF", seconds, "Qlib", theirs, 6)
+    yield ratio("The same, compiling every kernel first", first, "Qlib", theirs, 4)
     yield Result("Its peak memory", f"{peak:.1f} GB", f"Qlib: {their_peak:.1f} GB", "less", peak < their_peak)
     yield Result(
         "Its Rank IC", f"{own_ic:.4f}", f"Qlib: {their_ic:.4f}", "at most 0.005 less", own_ic >= their_ic - 0.005

@@ -2,6 +2,7 @@
 
 import argparse
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,12 +17,15 @@ FIGURES = {"annual_excess": ".1%", "information_ratio": ".2f", "turnover": ".1%"
 
 
 def portfolios(config, names):
-    """A name may end in @late, or in @ and an account's size."""
+    """A name may end in @late, in @ and an account's size, or in @dear: twice the impact that was expected."""
     allocations = score(load_panels(config), config, data_key(config), Cache(config.cache), {})[0]
     for name in names:
         plain, _, what_if = name.partition("@")
         if what_if == "late":
             yield name, allocations.a_day_late(*plain.split("/"))
+        elif what_if == "dear":
+            dear = allocations.exchange.with_terms(impact=2 * allocations.exchange.terms.impact)
+            yield name, replace(allocations.of(*plain.split("/")).portfolio, exchange=dear)
         elif what_if:
             yield name, allocations.at_size(*plain.split("/"), float(what_if))
         else:

@@ -97,18 +97,14 @@ def every_command():
 
 
 def whole_market():
-    """The default's 295 factors and model sizes, trained once on 750 days and traded on the last 500."""
-    times = {}
-    settings = ['models=["resgat", "lightgbm"]', 'allocators=["buffer"]', "split.retrain_months=120"]
-    settings += ["split.test_start=2023-09-04", "cache=cache"]
-    for stocks in (500, 5000):
+    """The default's 295 factors and model sizes, trained once, and traded by the optimizer to the last day."""
+    settings = ['models=["resgat", "lightgbm"]', 'allocators=["optimizer"]', "split.retrain_months=120"]
+    for stocks, tested in ((500, [500]), (5000, [500, 2000])):
         with tempfile.TemporaryDirectory() as scratch:
             market(stocks, 2500, Path(scratch))
-            arguments = [part for setting in settings for part in ("--set", setting)]
-            times[stocks], peak = command([BIN / "resgat", "backtest", "--data", "data", *arguments], scratch)
-        yield Result(
-            f"{stocks:,} x 2,500, bars to PDF", f"{duration(times[stocks])}, {peak:.1f} GB", "", "8 GB", peak <= 8
-        )
-    yield Result(
-        "Ten times the stocks", f"{times[5000] / times[500]:.1f}x the time", "", "13x", times[5000] <= 13 * times[500]
-    )
+            for days in tested:
+                own = [f"split.test_start={np.busday_offset('2016-01-04', 2500 - days)}", f"cache={days}"]
+                arguments = [part for setting in settings + own for part in ("--set", setting)]
+                seconds, peak = command([BIN / "resgat", "backtest", "--data", "data", *arguments], scratch)
+                job = f"{stocks:,} x 2,500, bars to PDF, {days:,} days tested"
+                yield Result(job, f"{duration(seconds)}, {peak:.1f} GB", "", "4 GB", peak <= 4)

@@ -1,13 +1,17 @@
 """Measuring, shared by the benchmarks."""
 
+import io
 import os
+import shutil
 import subprocess
 import sys
+import tarfile
 import timeit
 from pathlib import Path
 from typing import NamedTuple
 
 BIN = Path(sys.executable).parent
+ROOT, RELEASED = Path(__file__).parent.parent, "7f44851"
 # A child's peak memory starts from its parent's, so the parent must be small.
 LAUNCHER = """
 import resource, subprocess, sys, time
@@ -49,3 +53,12 @@ def command(arguments, folder=None, **environment):
     report = subprocess.run(launch, cwd=folder, env=os.environ | environment, stdout=subprocess.PIPE, check=True).stdout
     seconds, kilobytes = map(float, report.split())
     return seconds, kilobytes * 1024 / 1e9
+
+
+def released(folder):
+    """Unpack 0.2.0 from the repository's history. Returns the environment in which a command runs it."""
+    source = subprocess.run(["git", "archive", RELEASED], cwd=ROOT, capture_output=True, check=True).stdout
+    with tarfile.open(fileobj=io.BytesIO(source)) as archive:
+        archive.extractall(package := Path(folder, "resgat"), filter="data")
+    shutil.copy(package / "namespace/__init__.py", package)
+    return {"PYTHONPATH": str(folder)}

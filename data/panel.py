@@ -22,6 +22,7 @@ from resgat.data.validation import VWAP_SLACK, before, dated_by_period
 
 MAX_CELLS = 100_000_000
 ADJUSTED_BASE = 100.0
+MOST_STOCKS = 0.7
 BY_DAY = ["dates", *PRICES, "vwap", "volume", "pre_close", "adjustment", "is_adjusted", "float_cap", "total_cap"]
 BY_DAY += [
     "member",
@@ -243,6 +244,12 @@ class Panel:
         """The reverse of `locate`: a frame of `date, symbol` and the given columns."""
         keys = {"date": pl.Series(self.dates).gather(days), "symbol": pl.Series(self.symbols).gather(stocks)}
         return pl.DataFrame(keys | columns, nan_to_null=True)
+
+
+def worth_keeping(needed: np.ndarray) -> np.ndarray:
+    """The stocks that are needed on any day. If most are it is all of them, since `Panel.only` makes a copy."""
+    ever = needed.any(axis=0)
+    return np.flatnonzero(ever | (ever.mean() > MOST_STOCKS))
 
 
 def build_panel(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from resgat.data.panel import Panel
+from resgat.data.panel import Panel, worth_keeping
 from resgat.factors.features import FactorSettings, Features, compute_features, feature_rows, panel_factors
 from resgat.factors.preprocessing import Step, preprocess
 
@@ -20,7 +20,7 @@ def block_days(stocks: int) -> int:
 
 
 def write_features(panel: Panel, settings: FactorSettings, steps: Sequence[Step], folder: Path) -> None:
-    panel = panel.only(columns := np.flatnonzero(panel.member.any(axis=0)))  # Others shape no cross-section.
+    panel = panel.only(columns := worth_keeping(panel.member))  # Others shape no cross-section.
     names, (day, stock) = list(panel_factors(settings, panel)), feature_rows(panel, range(len(panel.dates)))
     streamed = list(takewhile(lambda step: not step.through_time, steps))
     trainable, span = [], len(panel.dates) - panel.first_day

@@ -34,6 +34,8 @@ class Scored:
     dataset: Callable[[], Dataset] | None = None
 
     def only(self, stocks: np.ndarray) -> "Scored":
+        if len(stocks) == self.returns.shape[1]:
+            return self
         scores, earlier = (
             {name: values.take(stocks, 1) for name, values in each.items()} for each in (self.scores, self.earlier)
         )

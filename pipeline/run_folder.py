@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -67,13 +67,32 @@ class Deferred(Mapping[str, Portfolio]):
         return len(self.replayed())
 
 
+class Tables(Mapping[str, pl.DataFrame]):
+    """Parquet files, read now so that the folder may change. Each is unpacked when first asked for: some are huge."""
+
+    def __init__(self, files: Iterable[Path]) -> None:
+        self.packed = {file.stem: file.read_bytes() for file in files}
+        self.unpacked: dict[str, pl.DataFrame] = {}
+
+    def __getitem__(self, name: str) -> pl.DataFrame:
+        if name not in self.unpacked:
+            self.unpacked[name] = pl.read_parquet(self.packed[name])
+        return self.unpacked[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.packed)
+
+    def __len__(self) -> int:
+        return len(self.packed)
+
+
 @dataclass(frozen=True, repr=False)
 class Finished:
     """What a command wrote. It can be given wherever its folder's path can."""
 
     folder: Path
     config: Config
-    tables: dict[str, pl.DataFrame]
+    tables: Mapping[str, pl.DataFrame]
     """Every table of the folder, by its name there."""
 
     def summary(self) -> str:
@@ -176,14 +195,14 @@ def _take_away(folder: Path, names: list[str], into: Path) -> None:
 def write_folder(
     folder: Path,
     config: Settings,
-    tables: dict[str, pl.DataFrame],
+    tables: Mapping[str, pl.DataFrame | pl.LazyFrame],
     manifest: Manifest,
     metrics: dict[str, Any] | None = None,
 ) -> None:
     """The config, the tables, and a manifest that lists them with whatever the folder holds already."""
     (folder / CONFIG).write_text(as_toml(config), encoding="utf-8")
     for name, table in tables.items():
-        table.select(TABLES[manifest["kind"]][name].split()).write_parquet(folder / f"{name}.parquet")
+        table.lazy().select(TABLES[manifest["kind"]][name].split()).sink_parquet(folder / f"{name}.parquet")
     if metrics is not None:
         (folder / METRICS).write_bytes(to_json(plain(metrics), indent=2))
     files = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()} | {REPORT}

@@ -1,5 +1,6 @@
 """Why the models scored as they did. The tables of a run that look into them."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import Any
@@ -14,7 +15,7 @@ from resgat.models.explain.contributions import contributions, stand_in
 from resgat.models.scored import Scored
 
 SAMPLED_STOCKS, TOP_HOLDINGS, ATTENTION_DAYS = 32, 10, 24
-STAND_IN_DAYS = 20
+STAND_IN_DAYS, BLOCK_DAYS = 20, 64
 Arrays = dict[str, Any]
 Remembered = Callable[[str, object, Callable[[], Arrays]], Arrays]
 """From a stage's name, all that its result depends on, and a function that measures it: perhaps from a cache."""
@@ -119,23 +120,27 @@ class Explanation:
             yield "attention", rows.select(pl.lit(model).alias("model"), named.cast(str), "weight", "even", "stocks")
 
     def _seeds(self, model: str) -> Arrays:
+        """Each seed's mean Rank IC and, for ResGAT, each day's figures of its two branches."""
         from resgat.models.explain.inspection import scores_by_seed
 
-        grids = None
+        found: dict[Any, np.ndarray] = defaultdict(lambda: np.full(len(self.scored.days), np.nan))
         for number, fold in enumerate(self.scored.folds):
-            samples = self.dataset().samples(fold.test, labelled=False)
-            if len(samples.x):
+            for days in (fold.test[n : n + BLOCK_DAYS] for n in range(0, len(fold.test), BLOCK_DAYS)):
+                if not len((samples := self.dataset().samples(days, labelled=False)).x):
+                    continue
                 seeds, shared = scores_by_seed(self.fitted(model, number), samples)
-                layers = [*seeds] if shared is None else [*seeds, shared.mean(axis=0), (seeds - shared).mean(axis=0)]
-                grids = np.full((len(layers), *self.scored.returns.shape), np.nan) if grids is None else grids
-                grids[:, samples.day - self.scored.days.start, samples.stock] = layers
-        assert grids is not None
-        returns = ordered(self.scored.returns)
-        ics = [correlations(ordered(grid), returns)[1] for grid in grids]
-        found = {"seeds": np.array([known_mean(ic) for ic in ics[: len(seeds)]])}
-        if shared is None:
-            return found
-        return found | {"shared_ic": ics[-2], "own_ic": ics[-1], "shared_share": _share_of_variance(*grids[-2:])}
+                layers: dict[Any, np.ndarray] = dict(enumerate(seeds))
+                if shared is not None:
+                    layers |= {"shared_ic": shared.mean(axis=0), "own_ic": (seeds - shared).mean(axis=0)}
+                places = slice(days.start - self.scored.days.start, days.stop - self.scored.days.start)
+                grids = np.full((len(layers), *self.scored.returns[places].shape), np.nan)
+                grids[:, samples.day - days.start, samples.stock] = list(layers.values())
+                returns = ordered(self.scored.returns[places])
+                for name, grid in zip(layers, grids, strict=True):
+                    found[name][places] = correlations(ordered(grid), returns)[1]
+                if shared is not None:
+                    found["shared_share"][places] = _share_of_variance(*grids[-2:])
+        return {"seeds": np.array([known_mean(found.pop(seed)) for seed in range(len(seeds))])} | found
 
     def _attention(self, model: str) -> Arrays:
         """A row for each pair of industries: the mean share of attention, the source's share of stocks, and a count."""

@@ -16,6 +16,7 @@ from resgat.backtest.portfolio import Portfolio
 from resgat.core.arguments import expect
 from resgat.core.errors import InputError
 from resgat.data.mandate import Panels
+from resgat.data.panel import worth_keeping
 from resgat.data.universes import ALL
 from resgat.factors.features import formula_texts
 from resgat.factors.formula_sets import refuse_seen_days
@@ -33,7 +34,7 @@ from resgat.pipeline.engine.scorer import Scorer
 from resgat.pipeline.engine.training import OwnModels, Training
 from resgat.pipeline.inputs import data_key, describe, load_panels, require_benchmark, trading_notes
 from resgat.pipeline.progress import say, stage
-from resgat.pipeline.run_folder import Deferred, Run, check_folder, new_folder, staging, write_folder
+from resgat.pipeline.run_folder import Deferred, Run, Tables, check_folder, new_folder, staging, write_folder
 from resgat.reports.backtest.derived import derived_tables
 from resgat.reports.render.assets import ASSETS
 from resgat.reports.run_format import BACKTEST, Manifest
@@ -80,15 +81,15 @@ def run(
         finished = cache.entry("run", run_key, lambda _: None)
         for note in StoredRun(finished).about["notes"]:
             say(note)
-        tables = {file.stem: pl.read_parquet(file, glob=False) for file in finished.glob("*.parquet")}
         portfolios: Mapping[str, Portfolio] = Deferred(evaluate_again)
     else:
         results, manifest = _evaluate(settings, key, cache, own)
-        tables, portfolios = results.tables(), results.portfolios
-        finished = cache.entry("run", run_key, partial(_write, settings, results, tables, manifest))
+        finished = cache.entry("run", run_key, partial(_write, settings, results, manifest))
+        portfolios = results.portfolios
+        del results
     with staging(folder := folder or new_folder()) as draft:
         shutil.copytree(finished, draft, dirs_exist_ok=True)
-    metrics = StoredRun(finished).metrics
+    metrics, tables = StoredRun(finished).metrics, Tables(finished.glob("*.parquet"))
     if not isinstance(portfolios, Deferred):
         cache.prune(settings.cache_gb, input_files(settings))
     return Run(folder, settings, tables, metrics, portfolios)
@@ -121,14 +122,12 @@ def _run_key(config: Config, data_key: str, own: OwnModels) -> str:
     return key_of(data_key, config, formula_texts(config.factors), files, code_key(__name__, *MODULES))
 
 
-def _write(config: Config, results: Results, tables: dict[str, pl.DataFrame], manifest: Manifest, folder: Path) -> None:
-    """The tables that the report derives are added to `tables`."""
+def _write(config: Config, results: Results, manifest: Manifest, folder: Path) -> None:
     with stage("Report"):
         for place, source in results.models.items():
             shutil.copytree(source, folder / "models" / place)
-        write_folder(folder, config, tables, manifest, results.metrics)
-        tables.update(derived := derived_tables(StoredRun(folder)))
-        write_folder(folder, config, derived, manifest)
+        write_folder(folder, config, results.tables(), manifest, results.metrics)
+        write_folder(folder, config, derived_tables(StoredRun(folder)), manifest)
         write_report(folder)
 
 
@@ -165,7 +164,7 @@ def score(panels: Panels, config: Config, key: str, cache: Cache, own: OwnModels
             scored = _model_scores(training)
     require_benchmark(panel, scored.days)
     assert panel.benchmark_weights is not None
-    stocks = np.flatnonzero(panel.member.any(axis=0) | panel.benchmark_weights.any(axis=0))  # No other can matter.
+    stocks = worth_keeping(panel.member | (panel.benchmark_weights != 0))  # No other can matter.
     exchange = open_exchange(panel.only(stocks), scored.days, config.trading, config.costs)
     return Allocations(exchange, scored.only(stocks), key, config, cache), scored
 

@@ -15,7 +15,7 @@ from resgat.reports.stored import StoredRun
 
 STEPS = {
     "gross": message("Gross"),
-    "blocked_orders": message("Blocked orders"),
+    "blocked_orders": message("Blocked"),
     "commission": message("Commission"),
     "duty": message("Duty"),
     "slippage": message("Slippage"),
