@@ -25,6 +25,10 @@ FLATTERING = {
     "screen_on_gaps": message(
         "The screen passes over stocks that lack a value, and that lack predicts the future. It may flatter returns."
     ),
+    "no_st_flags": message(
+        "No is_st or name: ST stocks get the ordinary price limit, so some blocked orders are missed."
+    ),
+    "early_stamp_duty": message("Days before {date} pay that date's stamp duty, which is less than was then due."),
 }
 OTHERS = {
     "gaps_predict_delisting": message(
@@ -123,10 +127,6 @@ OTHERS = {
     "column_shadowed": message(
         "The column '{name}' is not used: in formulas that name is a built-in input. Rename it to use it."
     ),
-    "no_st_flags": message(
-        "No is_st or name: ST stocks get the ordinary price limit, so some blocked orders are missed."
-    ),
-    "early_stamp_duty": message("Days before {date} pay that date's stamp duty, which is less than was then due."),
     "index_too_short": message("benchmark.csv does not cover the test: there are no figures against the index."),
     "days_not_rebalanced": message(
         "Hardly any member has a bar on {count} days, such as {date}. They are not rebalanced on."

@@ -12,6 +12,7 @@ import polars as pl
 from resgat.core.arrays import carry_forward, previous, read_only
 from resgat.core.errors import InputError
 from resgat.core.notes import Note
+from resgat.core.threads import in_threads
 from resgat.data.actions import payouts
 from resgat.data.ex_dates import SPLIT
 from resgat.data.fundamentals import Fundamentals
@@ -23,6 +24,7 @@ from resgat.data.validation import VWAP_SLACK, before, dated_by_period
 MAX_CELLS = 100_000_000
 ADJUSTED_BASE = 100.0
 MOST_STOCKS = 0.7
+CAPS = ["float_cap", "total_cap"]
 BY_DAY = ["dates", *PRICES, "vwap", "volume", "pre_close", "adjustment", "is_adjusted", "float_cap", "total_cap"]
 BY_DAY += [
     "member",
@@ -278,7 +280,13 @@ def build_panel(
         known = [pl.when(pl.col(name) > 0).then(name) for name in names if name in bars.columns]
         return dense(pl.coalesce(known)) if known else np.full(shape, np.nan)
 
-    open_, high, low, close, volume = (dense(pl.col(name)) for name in [*PRICES, "volume"])
+    def grouped(codes: pl.Expr | None) -> np.ndarray:
+        if codes is None:
+            return np.zeros(shape, np.int32)
+        return np.fmax(carry_forward(dense(codes)), 0).astype(np.int32)
+
+    open_, high, low, close, volume = in_threads(dense, map(pl.col, [*PRICES, "volume"]))
+    float_cap, total_cap = in_threads(lambda names: carry_forward(optional(*names)), [CAPS, CAPS[::-1]])
     vwap = optional("amount") / volume
     last_close, pre_close = previous(carry_forward(close)), optional("pre_close")
     if "adj_factor" in bars.columns:
@@ -321,14 +329,9 @@ def build_panel(
         base=base,
         offset=offset,
         is_adjusted=is_adjusted,
-        float_cap=carry_forward(optional("float_cap", "total_cap")),
-        total_cap=carry_forward(optional("total_cap", "float_cap")),
-        groups={
-            level: np.zeros(shape, np.int32)
-            if codes is None
-            else np.nan_to_num(carry_forward(dense(codes))).astype(np.int32)
-            for level, codes in group_codes.items()
-        },
+        float_cap=float_cap,
+        total_cap=total_cap,
+        groups=dict(zip(group_codes, in_threads(grouped, group_codes.values()), strict=True)),
         group_names=group_names,
         names=names,
         is_st=None if st is None else carry_forward(dense(st)) == 1,

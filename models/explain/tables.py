@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from resgat.core.threads import in_threads
 from resgat.data.panel import Panel
 from resgat.factors.statistics import correlations, known_mean, ordered
 from resgat.models.catalogue import ENSEMBLE, find_model
@@ -55,13 +56,14 @@ class Explanation:
         return sorted({days[int(place)] for place in np.linspace(len(days) - 1, 0, count)}) if days else []
 
     def _importance(self, model: str) -> pl.DataFrame:
-        values, parts = [], []
-        for day in self.days:
+        def of_day(day: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             stocks = np.random.default_rng(day).permutation(np.flatnonzero(self.panel.in_universe[day]))
             count = len(stocks) if self._is_network(model) else SAMPLED_STOCKS  # A network scores them all anyway.
-            factors, value, part = self._parts(model, day, np.sort(stocks[:count]))
-            values.append(value)
-            parts.append(part)
+            return self._parts(model, day, np.sort(stocks[:count]))
+
+        # The first day alone, since it may have to load the features. Only networks are slow enough to share out.
+        found = [of_day(self.days[0]), *(in_threads if self._is_network(model) else map)(of_day, self.days[1:])]
+        (factors, *_), values, parts = zip(*found, strict=True)
         moved, along = np.abs(np.vstack(parts)).sum(axis=0), np.sum(np.vstack(parts) * np.sign(np.vstack(values)), 0)
         figures = {"share": moved / (moved.sum() or np.nan), "direction": along / np.where(moved, moved, np.nan)}
         fits = np.array([fit for (name, _), (_, fit) in self.stand_ins.items() if name == model])
