@@ -92,7 +92,7 @@ def _findings(data: MarketData, dates: np.ndarray, tallies: Sequence[Tally]) -> 
     return [
         *data.notes,
         *_absent(data),
-        *_survivorship(data, len(dates), symbols, tallies),
+        *_survivorship(data, dates, symbols, tallies),
         *_coverage(dates, symbols, tallies),
         *(
             Note(code, **firsts[code].values | {"count": sum(note.size for note in same)})
@@ -121,17 +121,19 @@ def _absent(data: MarketData) -> Iterator[Note]:
             yield Note("missing_caps", count=bare.height, symbol=bare["symbol"][0], date=bare["date"][0])
 
 
-def _survivorship(data: MarketData, days: int, symbols: list[str], tallies: Sequence[Tally]) -> Iterator[Note]:
-    listed = {symbol for universe in universes_of(data).values() for symbol in universe.memberships["symbol"]}
+def _survivorship(data: MarketData, dates: np.ndarray, symbols: list[str], tallies: Sequence[Tally]) -> Iterator[Note]:
+    first, last = dates[[0, -1]].tolist()
+    listed = [universe.memberships for universe in universes_of(data).values()]
+    meanwhile = pl.col("start") <= last, pl.col("end").fill_null(last) >= first
     if not listed:
         yield Note("no_members")
-    elif unpriced := listed - set(symbols):
+    elif unpriced := {symbol for members in listed for symbol in members.filter(*meanwhile)["symbol"]} - set(symbols):
         yield Note("members_without_bars", count=len(unpriced), symbol=min(unpriced))
     if data.extras is not None:
         yield from (
             Note("dated_by_period", name=name) for name in sorted({*dated_by_period(data.extras)} - {STORED_WEIGHT})
         )
-    if days - tallies[0].first_day < SURVIVAL_DAYS or len(symbols) < SURVIVAL_STOCKS:
+    if len(dates) - tallies[0].first_day < SURVIVAL_DAYS or len(symbols) < SURVIVAL_STOCKS:
         return
     if not any(tally.ended for tally in tallies):
         yield Note("no_delistings")

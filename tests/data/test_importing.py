@@ -303,11 +303,19 @@ def test_what_would_spoil_the_folder_is_refused(tmp_path, first, then, message):
         import_files(write(tmp_path / "second_file.csv", then), tmp_path / "data")
 
 
+def test_shenwans_levels_are_read_under_their_chinese_headers(tmp_path):
+    bars = true_bars("600000.SH", 20, 0).with_columns(申万一级行业=pl.lit("银行"), 新版申万二级行业名称=480300)
+    import_files(write(tmp_path / "bars.csv", bars), tmp_path / "data")
+    stored = pl.read_parquet(tmp_path / "data" / "bars.parquet")
+    assert stored.select("sector", "industry").unique().rows() == [("银行", "480300")]
+
+
 def test_check_names_what_is_doubtful_and_what_is_impossible(tmp_path):
     bars = pl.concat(true_bars(f"6000{n:02}.SH", 520, n) for n in range(20)).filter(pl.col("date") != date(2021, 3, 9))
     jump = pl.when(pl.col("symbol") == "600001.SH", pl.col("date") > date(2022, 3, 1)).then(1.3).otherwise(1)
     write(tmp_path / "data" / "bars.parquet", bars.with_columns(pl.col(*PRICES, "amount") * jump))
-    write(tmp_path / "data" / "members.csv", b"symbol,start,end\nsh.600001,2021-03-01,\n600099.SH,2021-03-01,\n")
+    members = b"symbol,start,end\nsh.600001,2021-03-01,\n600099.SH,2021-03-01,\n"
+    write(tmp_path / "data" / "members.csv", members + b"600098.SH,2015-01-05,2016-01-05\n")  # Gone before the bars.
     result = resgat("check", "--data", "data")
     expected = [
         "1 members have no bars",
