@@ -103,7 +103,7 @@ def whole_market():
         with tempfile.TemporaryDirectory() as scratch:
             market(stocks, 2500, Path(scratch))
             for days in tested:
-                own = [f"split.test_start={np.busday_offset('2016-01-04', 2500 - days)}", f"cache={days}"]
+                own = [f"split.test_start={np.busday_offset('2016-01-04', 2500 - days)}", f"cache=cache{days}"]
                 arguments = [part for setting in settings + own for part in ("--set", setting)]
                 seconds, peak = command([BIN / "resgat", "backtest", "--data", "data", *arguments], scratch)
                 job = f"{stocks:,} x 2,500, bars to PDF, {days:,} days tested"

@@ -61,4 +61,6 @@ def released(folder):
     with tarfile.open(fileobj=io.BytesIO(source)) as archive:
         archive.extractall(package := Path(folder, "resgat"), filter="data")
     shutil.copy(package / "namespace/__init__.py", package)
+    (known := Path(folder, "xgboost-0.dist-info")).mkdir()  # It asks for XGBoost's version under this name.
+    (known / "METADATA").write_text("Name: xgboost\nVersion: 0\n")
     return {"PYTHONPATH": str(folder)}

@@ -22,7 +22,7 @@ from resgat.data.validation import dated_by_period
 
 LIKE_A_SPLIT, LONG_GAP_DAYS, THIN_SHARE, LIMIT_SLACK = 1.85, 60, 0.5, 0.02
 SURVIVAL_DAYS, SURVIVAL_STOCKS = 500, 20
-PART_CELLS = 500_000
+PART_CELLS = 250_000
 
 
 class Tally(NamedTuple):
