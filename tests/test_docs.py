@@ -25,7 +25,7 @@ from tests.pipeline.test_cli import resgat
 ROOT = Path(__file__).parent.parent
 PAGES = {page.name: page.read_text(encoding="utf-8") for page in [*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")]}
 # These record how a figure was measured, on data that cannot be shipped.
-NOT_RUN = r"^(make|python -m benchmarks|pip|uv) |csi500_to_2019|--data (csi500|sp500|FILE)"
+NOT_RUN = r"^(make|python -m benchmarks\S*|pip|uv) |csi500_to_2019|--data (csi500|sp500|FILE)"
 SHRUNK = {name: SMALL[name] for name in ("simulation", "split", "network", "lightgbm", "xgboost", "rl")}
 SHRUNK |= {"models": ["resgat", "ridge"], "allocators": ["buffer"], "factors": {"sets": ["alpha101"]}}
 SHRUNK |= {"split": {"test_start": "2017-03-01", "test_end": None, "window_days": 40}, "report": {"explain_days": 0}}
