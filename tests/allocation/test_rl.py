@@ -17,6 +17,8 @@ from resgat.backtest.loop import rebalance_days, trade
 from tests.allocation.toy import settings_for, share_of_best, targets_along, toy, trained
 from tests.build import Scripted, exchange_of, random_scores
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True, scope="module")
 def _one_thread():

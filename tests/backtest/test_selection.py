@@ -13,6 +13,7 @@ def returns(seed, variants, days=500):
     return (rng.standard_t(5, (days, variants)) + 0.5 * rng.standard_normal((days, 1))) / 450
 
 
+@pytest.mark.slow
 def test_among_a_hundred_useless_variants_luck_is_called_luck():
     choices = [choose_by_returns(returns(seed, 100), [], 250) for seed in range(10)]
     assert sum(each.winner is not None or each.luck < FALSE_ALARMS for each in choices) <= 1

@@ -15,6 +15,8 @@ from resgat.data.calendars import calendar_of
 from tests.data import vendor_files as vendors
 from tests.data.vendor_files import PRICES, by_ratio, traded, write
 
+pytestmark = pytest.mark.slow
+
 DAYS = calendar_of("cn").between(date(2022, 3, 1), date(2022, 6, 1))
 SYMBOLS, OLD_CODE, NEW_CODE = ["600000.SH", "000651.SZ", "300750.SZ", "600016.SH"], "835123.BJ", "920123.BJ"
 

@@ -34,6 +34,7 @@ def contents(folder):
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=12)
 @given(cut=st.integers(2, 68), overlap=st.integers(0, 3), backwards=st.booleans())
+@pytest.mark.slow
 def test_an_update_equals_a_rebuild(tmp_path_factory, cut, overlap, backwards):
     parts = [vendors.tushare(TRUE[:cut]), vendors.tushare(TRUE[max(cut - overlap, 0) :])][:: -1 if backwards else 1]
     merged = imported(tmp_path_factory.mktemp("a"), *parts)
@@ -97,6 +98,7 @@ def test_a_short_adjusted_update_leaves_the_traded_prices(tmp_path, first):
     assert_allclose(bars["float_cap"], true["float_cap"], rtol=2e-3)
 
 
+@pytest.mark.slow
 def test_weekly_adjusted_updates_keep_every_return(tmp_path):
     at_the_low = pl.when(pl.int_range(pl.len()) % 3 == 0).then("low").otherwise("high") * pl.col("volume")
     true = TRUE.with_columns(amount=at_the_low)  # Which makes the recovered levels rough.

@@ -42,6 +42,7 @@ def both(awkward):
 
 
 @pytest.mark.parametrize("name", SHIPPED)
+@pytest.mark.slow
 def test_every_shipped_factor_agrees_with_the_literal_evaluator(both, name):
     found, expected = both[0][name].to_numpy(), both[1](SHIPPED[name])
     assert np.isfinite(expected).sum() > 100

@@ -83,6 +83,7 @@ def test_no_formula_depends_on_the_level_of_an_adjusted_price(panel):
     assert_allclose(values_of(panel, formulas), values_of(rebased, formulas), atol=1e-6)
 
 
+@pytest.mark.slow
 def test_breeding_repeats_in_another_process_and_leaves_the_callers_generator_alone():
     random.seed(5)
     expected, formulas = random.Random(5).random(), bred(BARS, 1)

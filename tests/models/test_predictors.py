@@ -23,6 +23,8 @@ from resgat.models.splits import Fold
 from resgat.models.trees.lightgbm import _Rows
 from resgat.pipeline import Config
 
+pytestmark = pytest.mark.slow
+
 FORMULAS = {"reversal": "decay_linear(returns, 12)", "surge": "log(fill(volume / (volume > 0), adv40) / adv40)"}
 FOLD = Fold(range(40, 240), range(246, 280), range(286, 330))
 NAMES = [
