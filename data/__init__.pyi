@@ -1,7 +1,7 @@
 from .download.job import fetch as fetch
 from .importing import import_files as import_files
 from .panel import Panel as Panel
-from .panel import build_panel as build_panel
+from .panel_building import build_panel as build_panel
 from .reading import read_bars as read_bars
 from .reading import read_folder as read_folder
 from .schema import MarketData as MarketData

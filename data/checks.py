@@ -14,7 +14,8 @@ from resgat.data.calendars import calendar_of
 from resgat.data.ex_dates import UNLIMITED_BARS
 from resgat.data.markets import CHINA, likely_market
 from resgat.data.missing import Gaps, gaps_of, telling_gaps
-from resgat.data.panel import Panel, build_panel, require_members, require_size
+from resgat.data.panel import Panel, require_size
+from resgat.data.panel_building import build_panel, require_members
 from resgat.data.reading import read_folder
 from resgat.data.schema import KEYS, LEVELS, MarketData
 from resgat.data.universes import STORED_WEIGHT, universes_of

@@ -11,7 +11,7 @@ import polars as pl
 from resgat.core.arguments import expect
 from resgat.core.errors import InputError
 from resgat.data.frames import market_data
-from resgat.data.panel import build_panel
+from resgat.data.panel_building import build_panel
 from resgat.factors.engine import evaluate
 from resgat.factors.features import gather, parse_for
 from resgat.factors.formula_sets import FormulaSet, read_set, shipped_formulas

@@ -13,7 +13,8 @@ from resgat.core.notes import Note
 from resgat.core.threads import in_threads
 from resgat.data.checks import findings
 from resgat.data.mandate import Panels, apply_mandate
-from resgat.data.panel import Panel, build_panel
+from resgat.data.panel import Panel
+from resgat.data.panel_building import build_panel
 from resgat.data.reading import files_of, read_folder
 from resgat.data.schema import MarketData
 from resgat.data.sector_sample import draw_by_sector
@@ -27,7 +28,9 @@ from resgat.pipeline.config.schema import Config
 from resgat.pipeline.sizing import require_memory
 from resgat.reports.run_format import Manifest
 
-PANEL_MODULES = [f"resgat.data.{name}" for name in ("reading", "mandate", "simulation.daily", "sector_sample")]
+PANEL_MODULES = [
+    f"resgat.data.{name}" for name in ("reading", "panel_building", "mandate", "simulation.daily", "sector_sample")
+]
 
 
 def data_key(config: Config) -> str:

@@ -12,7 +12,8 @@ import numpy as np
 import polars as pl
 
 from resgat.core.errors import InputError
-from resgat.data.panel import Panel, build_panel
+from resgat.data.panel import Panel
+from resgat.data.panel_building import build_panel
 from resgat.data.reading import read_folder
 from resgat.factors.formula_sets import refuse_seen_days
 from resgat.models.catalogue import ENSEMBLE, find_model

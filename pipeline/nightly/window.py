@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from resgat.backtest import risk
-from resgat.data.panel import Panel, build_panel
+from resgat.data.panel import Panel
+from resgat.data.panel_building import build_panel
 from resgat.data.reading import is_data_folder, read_folder
 from resgat.data.schema import KEYS, MarketData
 from resgat.factors.engine import history_needed

@@ -7,6 +7,8 @@ import pytest
 from resgat.backtest import portfolio
 from resgat.core import sources
 from resgat.core.files import atomic_write
+from resgat.data import build_panel
+from resgat.pipeline.inputs import PANEL_MODULES
 
 
 def test_the_product_runs_without_compiling():
@@ -47,3 +49,9 @@ def test_a_write_that_fails_leaves_the_old_file_and_no_other(tmp_path):
         draft.write_text("half")
         raise OSError
     assert list(tmp_path.iterdir()) == [file] and file.read_text() == "old"
+
+
+def test_the_code_that_builds_the_panel_is_in_the_datas_key(monkeypatch):
+    before, source = sources.source_digest(*PANEL_MODULES), sources._source
+    monkeypatch.setattr(sources, "_source", lambda name: source(name) + b"#" * (name == build_panel.__module__))
+    assert sources.source_digest.__wrapped__(*PANEL_MODULES) != before

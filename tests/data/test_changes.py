@@ -10,7 +10,7 @@ from polars.testing import assert_frame_equal
 
 from resgat.data import InputError, import_files, read_bars, read_folder
 from resgat.data.checks import check, findings
-from resgat.data.panel import build_panel
+from resgat.data.panel_building import build_panel
 from resgat.data.reading import files_of, symbols_in
 from tests.build import save
 from tests.data import vendor_files as vendors
